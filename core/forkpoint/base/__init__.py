@@ -1,0 +1,1 @@
+"""What every layer shares: errors, frozen records, safe file writing and progress."""
