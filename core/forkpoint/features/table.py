@@ -1,0 +1,77 @@
+"""The decision table: one row for each subject and time. Every method trains from one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.headers import column_name, require_columns
+from forkpoint.base.records import Flags, Floats, Ints
+from forkpoint.features.cells import Locate, as_labels, as_numbers, as_outcome, is_text
+from forkpoint.features.hypotension import hypotension_spec
+from forkpoint.features.spec import FeatureSpec, Origin
+
+KEYS = ("subject_id", "time")
+LABELS = ("subject_id", "stay_id", "action")
+NOT_FEATURES = (*LABELS, "time", "died", "followup")
+
+
+@dataclass(frozen=True)
+class DecisionTable:
+    frame: pd.DataFrame
+    """Labels are text, and `time`, `died`, `followup` and the features are floats."""
+    spec: FeatureSpec | None = None
+    """How the engine made the features. None for a user's own table."""
+    origin: Origin = "unknown"
+    flow: dict[str, int] = field(default_factory=dict)
+    """The stays left after each cohort rule."""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, place: str = "the table", locate: Callable[[int], str] | None = None) -> Self:
+        """Check and type a user's table. `locate` names the row at a position, for messages."""
+        frame = frame.rename(columns=lambda name: column_name(str(name))).reset_index(drop=True)
+        require_columns(place, list(frame.columns), KEYS)
+        where: Locate = locate or (lambda row: f"{place} row {row + 1}")
+        frame = pd.DataFrame({name: _typed(name, frame[name], where) for name in frame.columns if name})
+        for name in KEYS:
+            if frame[name].isna().any():
+                raise ForkpointError(f"{where(int(frame[name].isna().argmax()))}: {name} is empty")
+        spec = hypotension_spec()
+        # A table that `forkpoint features` wrote keeps its scope, even where its file had no room to say so.
+        return cls(frame, spec if set(frame.columns).issuperset(spec.names) else None)
+
+    @property
+    def features(self) -> list[str]:
+        """The numeric columns that a model may learn from."""
+        withheld = {*NOT_FEATURES, *(f.name for f in (self.spec.features if self.spec else ()) if f.for_scope)}
+        return [str(name) for name, kind in self.frame.dtypes.items() if name not in withheld and kind == np.float64]
+
+    @property
+    def decided(self) -> Flags:
+        """The rows that are decisions."""
+        acted = self.frame["action"].notna().to_numpy()
+        if self.spec is None:
+            return acted
+        tested = {requirement.condition.feature for requirement in self.spec.scope}
+        return acted & self.spec.in_scope({name: self.matrix([name])[:, 0] for name in tested})
+
+    def matrix(self, names: Sequence[str], rows: Ints | None = None) -> Floats:
+        """These features, as (rows, features)."""
+        require_columns("the table", list(self.frame.columns), names)
+        if text := [name for name in names if self.frame[name].dtype != np.float64]:
+            raise ForkpointError(f"the table's column {text[0]} holds text, where numbers are needed")
+        chosen = self.frame[list(names)]
+        return (chosen if rows is None else chosen.take(rows)).to_numpy(np.float64)
+
+
+def _typed(name: str, column: "pd.Series[str]", where: Locate) -> "pd.Series[str] | Floats":
+    if name in LABELS:
+        return as_labels(column)
+    if name == "died":
+        return as_outcome(column, where)
+    if name not in NOT_FEATURES and is_text(column):
+        return column
+    return as_numbers(name, column, where)
