@@ -1,0 +1,115 @@
+"""A table's decisions as arrays, checked for training."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.headers import column_name, require_columns
+from forkpoint.base.records import Flags, Floats, Ints
+from forkpoint.features.hypotension import ACTIONS
+from forkpoint.features.table import DecisionTable
+
+MOST_ACTIONS = 100
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """In order of patient, stay and time."""
+
+    names: tuple[str, ...]
+    labels: tuple[str, ...]
+    features: Floats
+    """(rows, names)"""
+    action: Ints
+    patient: Ints
+    stay: Ints
+    step: Ints
+    """Rises by one from each of the table's rows to the next, decision or not."""
+    survived: Floats
+    row: Ints
+    """The position in the table."""
+
+    @classmethod
+    def of(cls, table: DecisionTable, features: tuple[str, ...] | None) -> Self:
+        frame = table.frame
+        require_columns("the table", list(frame.columns), ["action", "died", "followup"])
+        names = tuple(dict.fromkeys(map(column_name, features))) if features else tuple(table.features)
+        if outside := [name for name in names if name not in table.features]:
+            raise ForkpointError(
+                f"the config's features name {outside[0]}, which is not a numeric feature of the table"
+            )
+        patient = pd.factorize(frame["subject_id"], sort=True)[0]
+        keys = [name for name in ("subject_id", "stay_id") if name in frame]
+        stay = frame.groupby(keys, dropna=False).ngroup().to_numpy(np.int64)
+        order = np.lexsort((frame["time"].to_numpy(), stay))
+        _check_stays(frame, stay, order)
+        step = np.flatnonzero(table.decided[order])
+        if not len(step):
+            raise ForkpointError("the table has no decisions: no row has an action")
+        row = order[step]
+        labels, action = _coded(frame["action"].take(row))
+        survived = 1 - frame["died"].to_numpy()[row]
+        values = table.matrix(names, row)
+        measured = np.count_nonzero(~np.isnan(values), axis=0) > 0
+        if not measured.any():
+            raise ForkpointError("the table has no numeric feature with a value in any decision")
+        names = tuple(compress(names, measured))
+        return cls(names, labels, values[:, measured], action, patient[row], stay[row], step, survived, row)
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @property
+    def patients(self) -> int:
+        return distinct(self.patient)
+
+    def column(self, name: str) -> Floats:
+        return self.features[:, self.names.index(name)]
+
+    def columns(self, names: list[str]) -> Floats:
+        return self.features[:, [self.names.index(name) for name in names]]
+
+    def take(self, rows: Flags) -> Self:
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
+
+    def patient_ranks(self, random: np.random.Generator) -> Floats:
+        """For each row, its patient's place in a shuffle, scaled to lie from 0 up to 1. All splits are by patient."""
+        patients, position = np.unique(self.patient, return_inverse=True)
+        return (random.permutation(len(patients)) / len(patients))[position]
+
+
+def distinct(ordered: Ints) -> int:
+    """The number of different values in an ordered array."""
+    return int(np.count_nonzero(np.diff(ordered))) + bool(len(ordered))
+
+
+def _coded(actions: "pd.Series[str]") -> tuple[tuple[str, ...], Ints]:
+    codes, found = pd.factorize(actions)
+    if len(found) > MOST_ACTIONS:
+        raise ForkpointError(f"the table has {len(found):,} different actions; the most is {MOST_ACTIONS}")
+    spellings: dict[str, str] = {}
+    for label in found:
+        if (first := spellings.setdefault(label.casefold(), label)) != label:
+            raise ForkpointError(f"the actions {first!r} and {label!r} differ only in case; spell each action one way")
+    labels = tuple(sorted(found, key=lambda label: (ACTIONS.index(label) if label in ACTIONS else len(ACTIONS), label)))
+    return labels, np.array([labels.index(label) for label in found])[codes]
+
+
+def _check_stays(frame: pd.DataFrame, stay: Ints, order: Ints) -> None:
+    time, died = frame["time"].to_numpy()[order], frame["died"].to_numpy()[order]
+    same_stay = np.append(np.diff(stay[order]) == 0, False)
+    for fault, rows in (
+        ("has a row where died is empty", np.isnan(died)),
+        ("has two rows for one time", same_stay & (time == np.roll(time, -1))),
+        (
+            "has rows that disagree on died, which must say on every row how follow-up ended",
+            same_stay & (died != np.roll(died, -1)),
+        ),
+    ):
+        if rows.any():
+            raise ForkpointError(f"subject {frame['subject_id'].iloc[order[rows.argmax()]]} {fault}")
