@@ -1,0 +1,1 @@
+"""Alerts as a pure function of the arrival log. The live worker and offline replay run this same code."""

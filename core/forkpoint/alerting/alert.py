@@ -1,0 +1,70 @@
+"""An alert, its id, and its words."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+
+from forkpoint.alerting.decider import Input
+from forkpoint.alerting.guidance import Guidance
+from forkpoint.alerting.messages import Feed
+from forkpoint.features.conditions import with_unit
+from forkpoint.regions.model import Interval, Practice
+
+ENTERED = "entered"
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: str
+    feed: Feed
+    stay_id: str
+    time: int
+    episode: int
+    model: str
+    bundle_hash: str
+    rule: str
+    values: tuple[tuple[Input, float], ...]
+    """What the rule tested. NaN was not measured."""
+    guidance: Guidance
+
+    @property
+    def id(self) -> str:
+        """The same however often the log is processed."""
+        model_name = self.model.partition("/")[0]
+        parts = [*self.feed, self.stay_id, model_name, self.episode, self.time, self.kind]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+    @property
+    def text(self) -> str:
+        guidance = self.guidance
+        return "\n".join(
+            [
+                f"Region {guidance.region}: {self.rule}",
+                f"Now: {', '.join(_reading(*value) for value in self.values)}",
+                practice_in_words(guidance.patients, guidance.choices),
+                advice_in_words(guidance.advice, guidance.advantage, guidance.why_no_advice),
+            ]
+        )
+
+
+def practice_in_words(patients: int, choices: tuple[Practice, ...]) -> str:
+    taken = sorted((choice for choice in choices if choice.decisions), key=lambda choice: -choice.share)
+    shares = ", ".join(f"{choice.action} {_percent(choice.share)}" for choice in taken)
+    return f"What colleagues gave next, in {patients:,} such patients: {shares}"
+
+
+def advice_in_words(advice: str, advantage: Interval | None, why_no_advice: str) -> str:
+    return f"Advice: {advice} (survival {advantage.in_points()})" if advantage else f"No advice: {why_no_advice}"
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.005 else f"{share:.0%}"
+
+
+def _reading(feature: Input, value: float) -> str:
+    if math.isnan(value):
+        return f"{feature.label} not measured"
+    if feature.is_flag:
+        return feature.label if value else f"no {feature.label}"
+    return with_unit(f"{feature.label} {value:.{4 if abs(value) < 10_000 else 7}g}", feature.unit)

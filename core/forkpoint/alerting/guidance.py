@@ -1,0 +1,51 @@
+"""What the bedside is told about a region, after the safeguards that apply to serving alone."""
+
+import math
+from typing import NamedTuple
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.features.conditions import ANY, PRESSOR_FEATURES
+from forkpoint.regions.model import Interval, Practice, Region, RegionModel
+
+VERY_LOW_MAP = 55
+WITHOUT_VASOPRESSOR = ("none", "fluids")
+
+
+class Guidance(NamedTuple):
+    region: int
+    patients: int
+    choices: tuple[Practice, ...]
+    advice: str
+    """Empty if there is none."""
+    advantage: Interval | None
+    why_no_advice: str
+
+
+def guide(model: RegionModel, number: int, *, from_records: bool, simulated_feed: bool, unfamiliar: bool) -> Guidance:
+    """`from_records` says that the model is known to have been trained on real records."""
+    if not 0 <= number <= len(model.regions):
+        raise ForkpointError(f"there is no region {number}; the model has {len(model.regions)}")
+    if number == 0:
+        return Guidance(0, 0, (), "", None, "not in a decision region")
+    region = model.regions[number - 1]
+    if region.advice is None:
+        why_not = region.why_no_advice or ""
+    elif not from_records and not simulated_feed:
+        why_not = "withheld: the model is not known to have been trained on real records"
+    elif unfamiliar:
+        why_not = "withheld: a value is outside the range seen in training"
+    elif region.advice in WITHOUT_VASOPRESSOR and _may_have_vasopressor(model, region):
+        why_not = "withheld: it could stop a running vasopressor, which needs a clinician's approval"
+    elif region.advice == "none" and "map" in model.inputs and _admits(region, "map", -math.inf, VERY_LOW_MAP):
+        why_not = f"withheld: giving nothing where the MAP can be under {VERY_LOW_MAP} needs a clinician's approval"
+    else:
+        return Guidance(number, region.patients, region.practice, region.advice, region.advantage, "")
+    return Guidance(number, region.patients, region.practice, "", None, why_not)
+
+
+def _may_have_vasopressor(model: RegionModel, region: Region) -> bool:
+    return "vasopressors" in model.actions and all(_admits(region, name, ANY, math.inf) for name in PRESSOR_FEATURES)
+
+
+def _admits(region: Region, feature: str, low: float, high: float) -> bool:
+    return all(condition.admits(low, high) for condition in region.rule if condition.feature == feature)

@@ -1,0 +1,40 @@
+"""What the arrival log holds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+EventRow: TypeAlias = tuple[int, int, float, int, int]
+"""The fields of `forkpoint.features.events.EVENT`."""
+
+
+class Feed(NamedTuple):
+    """A source of events. Each has its own stays and its own clock."""
+
+    name: str
+    simulated: bool
+
+
+class StayMessage(NamedTuple):
+    clock: int
+    stay_id: str
+    events: Sequence[EventRow]
+
+
+class Tick(NamedTuple):
+    """Time has passed for every stay of the feed."""
+
+    clock: int
+
+
+class ModelChange(NamedTuple):
+    model: str
+
+
+Message: TypeAlias = StayMessage | Tick | ModelChange
+
+
+class Entry(NamedTuple):
+    feed: Feed
+    model: str
+    """The version that a replay is pinned to. Empty for the version named by the last `ModelChange`."""
+    messages: Sequence[Message]

@@ -1,0 +1,148 @@
+"""Turns entries of the arrival log into alerts. How the entries are batched changes nothing."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from forkpoint.alerting.alert import ENTERED, Alert
+from forkpoint.alerting.decider import Decider
+from forkpoint.alerting.entry_rule import Presence, step
+from forkpoint.alerting.messages import Entry, EventRow, Feed, ModelChange, StayMessage
+from forkpoint.base.records import offsets_of
+from forkpoint.features.events import EARLIEST, EVENT, Arrivals
+
+EVALUATIONS_PER_CALL = 20_000
+
+StayKey: TypeAlias = tuple[Feed, str]
+
+
+class Stay(NamedTuple):
+    features: bytes = b""
+    clock: int = EARLIEST
+    presence: Presence = Presence()
+
+
+@dataclass
+class Outcome:
+    alerts: list[Alert] = field(default_factory=list)
+    changed: dict[StayKey, Stay] = field(default_factory=dict)
+    closed: set[StayKey] = field(default_factory=set)
+    ignored_events: int = 0
+
+
+class _Due:
+    """One stay's evaluations that are waiting for the next call."""
+
+    __slots__ = ("clock", "events", "seen", "times")
+
+    def __init__(self, clock: int) -> None:
+        self.clock = clock
+        self.events: list[EventRow] = []
+        self.times: list[int] = []
+        self.seen: list[int] = []
+
+    def evaluate_at(self, clock: int) -> None:
+        """A stay's clock never runs backwards, so nothing fires for the past."""
+        if clock > self.clock:
+            self.clock = clock
+        self.times.append(self.clock)
+        self.seen.append(len(self.events))
+
+
+class Monitor:
+    """Watches open stays. If `process` raises, the monitor is spoiled: make a new one from what was last stored."""
+
+    def __init__(self, decider: Decider, model: str = "", stays: dict[Feed, dict[str, Stay]] | None = None) -> None:
+        self.model = model
+        self.stays = stays or {}
+        self._decider = decider
+
+    def process(self, entries: Iterable[Entry], closed: Container[StayKey] = ()) -> Outcome:
+        """Evaluate a stay after each message about it, and at each tick. `closed` are the stays discharged earlier."""
+        outcome = Outcome()
+        due: dict[str, _Due] = {}
+        waiting, feed, model = 0, Feed("", False), ""
+        for entry in entries:
+            for message in entry.messages:
+                if isinstance(message, ModelChange):
+                    self.model = message.model
+                    continue
+                if waiting >= EVALUATIONS_PER_CALL or entry.feed != feed or (entry.model or self.model) != model:
+                    self._evaluate(feed, model, due, outcome)
+                    due, waiting, feed, model = {}, 0, entry.feed, entry.model or self.model
+                stays = self.stays.setdefault(feed, {})
+                if isinstance(message, StayMessage):
+                    key = (feed, message.stay_id)
+                    if message.stay_id not in stays and (key in closed or key in outcome.closed):
+                        continue
+                    if message.stay_id not in due:
+                        due[message.stay_id] = _Due(stays.setdefault(message.stay_id, Stay()).clock)
+                    due[message.stay_id].events += message.events
+                    due[message.stay_id].evaluate_at(message.clock)
+                    waiting += 1
+                else:
+                    for stay_id, stay in stays.items():
+                        if stay_id not in due:
+                            due[stay_id] = _Due(stay.clock)
+                        due[stay_id].evaluate_at(message.clock)
+                    waiting += len(stays)
+        self._evaluate(feed, model, due, outcome)
+        self.stays = {feed: stays for feed, stays in self.stays.items() if stays}
+        outcome.alerts.sort(key=lambda alert: (alert.time, alert.stay_id, alert.episode))
+        return outcome
+
+    def _evaluate(self, feed: Feed, model: str, due: dict[str, _Due], outcome: Outcome) -> None:
+        if not due:
+            return
+        stays, arrivals = self.stays[feed], _arrivals(list(due.values()))
+        advanced = self._decider.extract(model, [stays[stay_id].features for stay_id in due], arrivals)
+        assignment = self._decider.assign(model, advanced.features)
+        outcome.ignored_events += advanced.ignored
+
+        entries: list[tuple[str, int, int]] = []
+        regions, offsets = assignment.region.tolist(), arrivals.time_offsets.tolist()
+        for position, (stay_id, waiting) in enumerate(due.items()):
+            presence, previous = stays[stay_id].presence, None
+            for row in range(offsets[position], offsets[position + 1]):
+                if regions[row] != previous:
+                    previous = regions[row]
+                    presence, entered = step(presence, model, regions[row])
+                    if entered:
+                        entries.append((stay_id, row, presence.episodes))
+            if advanced.discharged[position]:
+                del stays[stay_id]
+                outcome.changed.pop((feed, stay_id), None)
+                outcome.closed.add((feed, stay_id))
+            else:
+                stays[stay_id] = outcome.changed[feed, stay_id] = Stay(
+                    advanced.states[position], waiting.clock, presence
+                )
+        if not entries:
+            return
+
+        rows = [row for _, row, _ in entries]
+        description = self._decider.describe(model)
+        unfamiliar = assignment.unfamiliar[rows].tolist()
+        guidances = self._decider.look_up(model, [regions[row] for row in rows], unfamiliar, feed.simulated)
+        for (stay_id, row, episode), guidance in zip(entries, guidances, strict=True):
+            rule = description.rules[guidance.region - 1]
+            values = tuple((description.inputs[place], float(advanced.features[row, place])) for place in rule.inputs)
+            time = int(arrivals.times[row])
+            outcome.alerts.append(
+                Alert(
+                    ENTERED, feed, stay_id, time, episode, model, description.bundle_hash, rule.words, values, guidance
+                )
+            )
+
+
+def _arrivals(due: list[_Due]) -> Arrivals:
+    return Arrivals(
+        events=np.array(list(chain.from_iterable(stay.events for stay in due)), EVENT),
+        event_offsets=offsets_of([len(stay.events) for stay in due]),
+        times=np.fromiter(chain.from_iterable(stay.times for stay in due), np.int64),
+        time_offsets=offsets_of([len(stay.times) for stay in due]),
+        seen=np.fromiter(chain.from_iterable(stay.seen for stay in due), np.int64),
+    )

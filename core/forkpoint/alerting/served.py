@@ -1,0 +1,60 @@
+"""A model made ready to answer, and the decider that asks it in process."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from forkpoint.alerting.decider import Description
+from forkpoint.alerting.guidance import Guidance, guide
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.records import Floats
+from forkpoint.features.events import Advanced, Arrivals
+from forkpoint.regions.assignment import Assigner, Assignment
+from forkpoint.regions.model import RegionModel
+
+if TYPE_CHECKING:
+    from forkpoint.features.engine import Engine
+
+CANNOT_ALERT = "was trained on a table with features that cannot be computed from events, so it cannot raise alerts"
+
+
+class ServedModel:
+    def __init__(self, model: RegionModel, bundle_hash: str, *, from_records: bool) -> None:
+        self.model = model
+        self.description = Description.of(model, bundle_hash)
+        self.assigner = Assigner(model)
+        self._from_records = from_records
+
+    @cached_property
+    def engine(self) -> "Engine":
+        """Made on first use, so that only the feature service loads Numba."""
+        from forkpoint.features.engine import Engine
+
+        if self.model.spec is None or not self.model.can_alert:
+            raise ForkpointError(f"the model {CANNOT_ALERT}")
+        return Engine(self.model.spec, self.model.inputs)
+
+    def guidance(self, region: int, unfamiliar: bool, simulated_feed: bool) -> Guidance:
+        return guide(
+            self.model, region, from_records=self._from_records, simulated_feed=simulated_feed, unfamiliar=unfamiliar
+        )
+
+
+class LocalDecider:
+    def __init__(self, find: Callable[[str], ServedModel]) -> None:
+        self._find = find
+
+    def describe(self, model: str) -> Description:
+        return self._find(model).description
+
+    def extract(self, model: str, states: Sequence[bytes], arrivals: Arrivals) -> Advanced:
+        return self._find(model).engine.advance(states, arrivals)
+
+    def assign(self, model: str, features: Floats) -> Assignment:
+        return self._find(model).assigner.assign(features)
+
+    def look_up(
+        self, model: str, regions: Sequence[int], unfamiliar: Sequence[bool], simulated_feed: bool
+    ) -> list[Guidance]:
+        served = self._find(model)
+        return [served.guidance(region, odd, simulated_feed) for region, odd in zip(regions, unfamiliar, strict=True)]
