@@ -1,0 +1,47 @@
+"""A `map` that runs on Ray: the cluster that RAY_ADDRESS names, or a private one on loopback.
+
+Ray's driver is a process of its own. So Ray starts while other work goes on, its settings never touch the caller's
+environment, and it stops however the caller ends.
+"""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.regions.bootstrap import Mapper
+
+
+@contextmanager
+def ray_mapper() -> Iterator[Mapper]:
+    command = [sys.executable, "-P", "-m", "forkpoint.pipelines.ray_driver"]
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryFile() as log,
+        suppress(BrokenPipeError),
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True) as driver,
+    ):
+
+        def on_ray(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+            assert driver.stdin is not None
+            assert driver.stdout is not None
+            try:
+                pickle.dump((function, list(items)), driver.stdin)
+                driver.stdin.flush()
+                return list(pickle.load(driver.stdout))
+            except (BrokenPipeError, EOFError):
+                driver.wait()
+                log.seek(0)
+                last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise ForkpointError(f"Ray failed (--no-ray trains without it): {last_words}") from None
+
+        try:
+            yield on_ray
+        except BaseException:
+            driver.terminate()
+            driver.wait()
+            raise

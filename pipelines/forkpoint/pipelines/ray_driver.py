@@ -1,0 +1,54 @@
+"""The process behind `ray_mapper`. It answers pickled (function, items) on standard input, until that closes."""
+
+import logging
+import os
+import pickle
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from forkpoint.registry.isolation import isolate_ray
+
+MOST_LOCAL_WORKERS = 8
+OBJECT_STORE_BYTES = 256 << 20
+LONGEST_SCRATCH_PARENT = 24
+"""Ray adds about 75 characters to make its sockets' paths, which may have 103."""
+
+
+def drive(address: str, scratch: Path) -> None:
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    isolate_ray(scratch if address == "local" else None)
+    import ray
+
+    try:
+        if address == "local":
+            ray.init(
+                address,
+                num_cpus=min(os.cpu_count() or 1, MOST_LOCAL_WORKERS),
+                num_gpus=0,
+                object_store_memory=OBJECT_STORE_BYTES,
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                _temp_dir=str(scratch),
+            )
+        else:
+            ray.init(address, logging_level=logging.ERROR)
+        call: Any = ray.remote(num_cpus=1)(lambda function, item: function(item))
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+            function, items = pickle.load(sys.stdin.buffer)
+            shared = ray.put(function)
+            pickle.dump(ray.get([call.remote(shared, item) for item in items]), replies)
+            replies.flush()
+    finally:
+        ray.shutdown()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= LONGEST_SCRATCH_PARENT else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="fp", dir=parent, ignore_cleanup_errors=True) as folder:
+        drive(os.environ.get("RAY_ADDRESS") or "local", Path(folder))

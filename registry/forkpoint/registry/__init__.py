@@ -1,0 +1,1 @@
+"""Bundles, their versions in MLflow, and the ledger that says which version serves."""

@@ -1,0 +1,116 @@
+"""Runs and model versions in MLflow."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from filelock import FileLock
+from sqlalchemy.exc import SQLAlchemyError
+
+from forkpoint.base.errors import ForkpointError, NotFoundError
+from forkpoint.registry.bundle import Bundle, DamagedBundleError
+from forkpoint.registry.isolation import isolate_mlflow
+from forkpoint.registry.references import Alias, Version
+from forkpoint.registry.run_record import metrics_of, parameters_of, tags_of
+from forkpoint.registry.settings import Settings
+
+isolate_mlflow()
+
+import mlflow.pyfunc  # noqa: E402
+from mlflow import MlflowClient  # noqa: E402
+from mlflow.entities import Metric, Param  # noqa: E402
+from mlflow.entities.model_registry import ModelVersion  # noqa: E402
+from mlflow.exceptions import MlflowException  # noqa: E402
+from mlflow.models import Model  # noqa: E402
+
+EXPERIMENT = "forkpoint"
+MODEL_FOLDER = "model"
+BUNDLE_FOLDER = "bundle"
+
+
+class MlflowStore:
+    def __init__(self, settings: Settings) -> None:
+        self._folder = settings.registry_folder()
+        self.uri = settings.external_mlflow or f"sqlite:///{quote(str(self._folder / 'mlflow.db'))}"
+        # Processes that open a new SQLite store together crash in its migrations, and race for version numbers.
+        self._lock = FileLock(self._folder / "mlflow.lock")
+        with self._lock, self._explained():
+            self._client = MlflowClient(self.uri, self.uri)
+            self._experiment = self._find_experiment()
+
+    def register(self, name: str, bundle: Bundle, seconds: float) -> Version:
+        """Log a finished run, and make its bundle the next version of `name`."""
+        with self._explained(), tempfile.TemporaryDirectory() as scratch:
+            run = self._client.create_run(self._experiment, tags=tags_of(bundle), run_name=name).info
+            self._client.log_batch(
+                run.run_id,
+                metrics=[Metric(key, value, run.start_time, 0) for key, value in metrics_of(bundle, seconds).items()],
+                params=[Param(key, value) for key, value in parameters_of(bundle).items()],
+            )
+            bundle.save(Path(scratch) / BUNDLE_FOLDER)
+            flavours = Model(artifact_path=MODEL_FOLDER, run_id=run.run_id)
+            mlflow.pyfunc.add_to_model(flavours, loader_module="forkpoint.registry.pyfunc", data=BUNDLE_FOLDER)
+            flavours.save(str(Path(scratch) / "MLmodel"))
+            self._client.log_artifacts(run.run_id, scratch, MODEL_FOLDER)
+            self._client.set_terminated(run.run_id)
+            with self._lock:
+                try:
+                    self._client.create_registered_model(name)
+                except MlflowException as error:
+                    if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                        raise
+                source = f"{run.artifact_uri}/{MODEL_FOLDER}"
+                created = self._client.create_model_version(name, source, run.run_id, tags_of(bundle))
+        return Version(name, int(created.version))
+
+    def fetch(self, version: Version) -> Bundle:
+        with self._explained(), tempfile.TemporaryDirectory() as scratch:
+            try:
+                found = self._client.get_model_version(version.name, str(version.number))
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                raise NotFoundError(f"there is no model {version}; see `forkpoint models list`") from None
+            if "bundle_hash" not in found.tags or not found.run_id:
+                raise ForkpointError(f"{version} is in MLflow, but is not a Forkpoint model")
+            folder = self._client.download_artifacts(found.run_id, f"{MODEL_FOLDER}/{BUNDLE_FOLDER}", scratch)
+            try:
+                bundle = Bundle.load(Path(folder))
+            except DamagedBundleError as error:
+                raise DamagedBundleError(str(error).replace(f"in {folder}", f"of {version} in MLflow", 1)) from None
+        if bundle.hash != found.tags["bundle_hash"]:
+            raise DamagedBundleError(f"the bundle of {version} in MLflow is not the one that was registered")
+        return bundle
+
+    def versions(self) -> list[ModelVersion]:
+        """Forkpoint's versions, by name and number."""
+        found: list[ModelVersion] = []
+        token = None
+        with self._explained():
+            while True:
+                page = self._client.search_model_versions("tags.method = 'regions'", max_results=1000, page_token=token)
+                found += page
+                if not (token := page.token):
+                    return sorted(found, key=lambda version: (version.name, int(version.version)))
+
+    def mirror(self, alias: Alias, version: Version) -> None:
+        with self._explained():
+            self._client.set_registered_model_alias(alias.name, alias.alias, str(version.number))
+
+    def _find_experiment(self) -> str:
+        if experiment := self._client.get_experiment_by_name(EXPERIMENT):
+            return str(experiment.experiment_id)
+        # A server has its own place for artifacts. A bare database would put them in the working folder.
+        served = self.uri.startswith(("http:", "https:", "databricks"))
+        return self._client.create_experiment(EXPERIMENT, None if served else (self._folder / "artifacts").as_uri())
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, ImportError) as error:
+            message = f"MLflow at {self.uri} cannot be used: {str(error).splitlines()[0][:300]}"
+            raise ForkpointError(re.sub(r"//[^/\s]*@", "//", message)) from None

@@ -1,0 +1,140 @@
+"""The registry as commands and services use it: the ledger, MLflow, and a local cache that spares them MLflow."""
+
+import shutil
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from filelock import FileLock
+
+from forkpoint.base.errors import ForkpointError, NotFoundError
+from forkpoint.base.files import staged
+from forkpoint.registry.bundle import Bundle, DamagedBundleError
+from forkpoint.registry.ledger import Ledger
+from forkpoint.registry.references import CHAMPION, Alias, Version, check_alias, check_name, parse_model
+from forkpoint.registry.settings import Settings
+
+if TYPE_CHECKING:
+    from forkpoint.registry.mlflow_store import MlflowStore
+
+
+class Listed(NamedTuple):
+    name: str
+    version: int
+    aliases: list[str]
+    created: str
+    origin: str
+    regions: int
+    regions_with_advice: int
+
+
+class Registry:
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.ledger = Ledger(self.settings)
+
+    @cached_property
+    def store(self) -> "MlflowStore":
+        """Opened on first use: importing MLflow takes seconds, and most work never needs it."""
+        from forkpoint.registry.mlflow_store import MlflowStore
+
+        return MlflowStore(self.settings)
+
+    def resolve(self, model: str) -> Version:
+        """The version that `NAME/3`, `NAME@alias` or `NAME` stands for now."""
+        named = parse_model(model)
+        if isinstance(named, Version):
+            return named
+        if promotion := self.ledger.current().get(named):
+            return promotion.version
+        raise NotFoundError(
+            f"no version of {named.name} is {named.alias}; see `forkpoint models list` and `forkpoint models promote`"
+        )
+
+    def latest_champion(self) -> Version:
+        """The champion that was promoted last, whatever its name."""
+        champions = [promotion for alias, promotion in self.ledger.current().items() if alias.alias == CHAMPION]
+        if not champions:
+            raise NotFoundError("no model has been promoted yet; name one with --model")
+        return champions[-1].version
+
+    def aliases(self) -> dict[Version, list[str]]:
+        aliases: dict[Version, list[str]] = {}
+        for alias, promotion in self.ledger.current().items():
+            aliases.setdefault(promotion.version, []).append(alias.alias)
+        return aliases
+
+    def listing(self) -> list[Listed]:
+        aliases = self.aliases()
+        return [
+            Listed(
+                found.name,
+                int(found.version),
+                aliases.get(Version(found.name, int(found.version)), []),
+                datetime.fromtimestamp(found.creation_timestamp / 1000, UTC).isoformat(timespec="seconds"),
+                found.tags["origin"],
+                int(found.tags["regions"]),
+                int(found.tags["regions_with_advice"]),
+            )
+            for found in self.store.versions()
+        ]
+
+    def cached(self, version: Version) -> Bundle:
+        """A bundle from this machine's cache. It never waits for MLflow."""
+        folder = self._cache_folder(version)
+        if not folder.is_dir():
+            raise NotFoundError(f"{version} is not on this machine")
+        return self._as_promoted(version, Bundle.load(folder))
+
+    def load(self, version: Version) -> Bundle:
+        """A bundle from the cache, or else from MLflow."""
+        with suppress(NotFoundError, DamagedBundleError):
+            return self.cached(version)
+        return self._fetch(version)
+
+    def register(self, name: str, bundle: Bundle, seconds: float) -> Version:
+        version = self.store.register(check_name(name), bundle, seconds)
+        self._keep(version, bundle)
+        return version
+
+    def promote(self, version: Version, alias: str = CHAMPION) -> Version | None:
+        """Give a version an alias, and return the version that had it."""
+        target = Alias(version.name, check_alias(alias))
+        replacing = self.ledger.current().get(target)
+        # Other machines will get it from MLflow, so that is the copy to check.
+        bundle = self._fetch(version)
+        if replacing is None or replacing.version != version:
+            self.ledger.append(target, version, bundle.hash, replacing)
+        try:
+            self.store.mirror(target, version)
+        except ForkpointError as error:
+            raise ForkpointError(
+                f"{version} is now {alias}, but MLflow does not show it; promote it again: {error}"
+            ) from None
+        return replacing.version if replacing else None
+
+    def _fetch(self, version: Version) -> Bundle:
+        bundle = self._as_promoted(version, self.store.fetch(version))
+        self._keep(version, bundle)
+        return bundle
+
+    def _as_promoted(self, version: Version, bundle: Bundle) -> Bundle:
+        if self.ledger.promoted_hash(version) not in (None, bundle.hash):
+            raise DamagedBundleError(f"the bundle of {version} is not the one that was promoted")
+        return bundle
+
+    def _keep(self, version: Version, bundle: Bundle) -> None:
+        folder = self._cache_folder(version)
+        with FileLock(folder.parent / "cache.lock"):
+            with suppress(ForkpointError):
+                if Bundle.load(folder).hash == bundle.hash:
+                    return
+            with staged(folder) as draft:
+                bundle.save(draft)
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _cache_folder(self, version: Version) -> Path:
+        """The name is in hexadecimal, because some file systems would take `Demo` for `demo`."""
+        return self.settings.registry_folder("cache") / f"{version.name.encode().hex()}-{version.number}"
