@@ -1,0 +1,1 @@
+"""The alert worker, and the Redis streams on either side of it."""

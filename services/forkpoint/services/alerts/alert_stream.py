@@ -1,0 +1,73 @@
+"""The stream `forkpoint:alerts`: what an entry holds, and how to read it. Reading consumes nothing."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any, TypeAlias, cast
+
+import redis
+from google.protobuf.json_format import MessageToDict
+
+from forkpoint.alerting.alert import Alert
+from forkpoint.services.alerts.keys import ALERTS
+from forkpoint.services.rpc.wire import guidance_to
+from forkpoint.v1 import alerts_pb2
+
+AlertJson: TypeAlias = dict[str, Any]
+StreamEntry: TypeAlias = tuple[bytes, dict[bytes, bytes]]
+PAGE = 1000
+
+
+def alert_dict(alert: Alert) -> AlertJson:
+    """The JSON form of a `forkpoint.v1.Alert`."""
+    message = alerts_pb2.Alert(
+        id=alert.id,
+        kind=alert.kind,
+        stay_id=alert.stay_id,
+        feed=alert.feed.name,
+        simulated=alert.feed.simulated,
+        model=alert.model,
+        bundle_hash=alert.bundle_hash,
+        region=alert.guidance.region,
+        rule=alert.rule,
+        values=[
+            alerts_pb2.Reading(name=f.name, label=f.label, unit=f.unit, value=None if math.isnan(value) else value)
+            for f, value in alert.values
+        ],
+        guidance=guidance_to(alert.guidance),
+        text=alert.text,
+        episode=alert.episode,
+    )
+    message.time.FromMicroseconds(alert.time)
+    return MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
+
+
+def alert_json(alert: Alert) -> str:
+    return json.dumps(alert_dict(alert), separators=(",", ":"))
+
+
+def read_streams(
+    client: redis.Redis, cursors: dict[str, bytes], count: int, wait_seconds: float
+) -> dict[str, list[StreamEntry]]:
+    """The entries after each cursor, for the streams that have any."""
+    reply = client.xread(dict(cursors.items()), count, int(1000 * wait_seconds) or None)
+    return {key.decode(): entries for key, entries in cast(list[tuple[bytes, list[StreamEntry]]], reply)}
+
+
+class AlertReader:
+    def __init__(self, client: redis.Redis, after: str = "0-0") -> None:
+        self._client = client
+        self.cursor = after
+        """The stream id of the last alert read. Keep it to resume."""
+
+    def read(self, wait_seconds: float = 0) -> Iterator[AlertJson]:
+        """Every alert after the cursor, waiting this long for the first."""
+        while entries := read_streams(self._client, {ALERTS: self.cursor.encode()}, PAGE, wait_seconds).get(ALERTS):
+            for entry_id, fields in entries:
+                self.cursor = entry_id.decode()
+                yield json.loads(fields[b"json"])
+            wait_seconds = 0
+
+    def skip_to_end(self) -> None:
+        if last := cast(list[StreamEntry], self._client.xrevrange(ALERTS, count=1)):
+            self.cursor = last[0][0].decode()

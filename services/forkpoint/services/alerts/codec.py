@@ -1,0 +1,142 @@
+"""Entries of the event streams, and stay state, as bytes."""
+
+import json
+import re
+from collections.abc import Iterable
+from functools import cache
+from itertools import repeat
+
+from google.protobuf.message import DecodeError
+
+from forkpoint.alerting.entry_rule import Presence
+from forkpoint.alerting.messages import Entry, EventRow, Feed, Message, ModelChange, StayMessage, Tick
+from forkpoint.alerting.monitor import Stay, StayKey
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.records import HOUR
+from forkpoint.cohort.concepts import catalogue
+from forkpoint.features.events import EARLIEST, LATEST, concept_id
+from forkpoint.registry.references import parse_version
+from forkpoint.services.alerts.keys import LIVE, Shard, position
+from forkpoint.v1 import log_pb2
+
+FIELD = b"entry"
+LARGEST_ENTRY = 4 << 20
+FURTHEST_AHEAD = 24 * HOUR
+NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,128}")
+"""Of a stay or a feed."""
+
+
+def encode_entry(entry: Entry) -> bytes:
+    names = _concept_names()
+    encoded = log_pb2.Entry(feed=entry.feed.name, simulated=entry.feed.simulated, model=entry.model)
+    for message in entry.messages:
+        if isinstance(message, StayMessage):
+            times, known, values, concepts, secondary = (
+                zip(*message.events, strict=True) if message.events else [()] * 5
+            )
+            encoded.messages.add(
+                clock=message.clock,
+                stay_id=message.stay_id,
+                concepts=[names[concept] for concept in concepts],
+                values=values,
+                times=times,
+                available=known if known != times else None,
+                secondary=map(bool, secondary) if any(secondary) else None,
+            )
+        elif isinstance(message, Tick):
+            encoded.messages.add(clock=message.clock, tick=True)
+        else:
+            encoded.messages.add(new_model=message.model)
+    return encoded.SerializeToString()
+
+
+def decode_entry(shard: Shard, entry_id: bytes, data: bytes | None) -> tuple[Entry, list[str]]:
+    """Whatever is sound in an entry, and the reasons why the rest is not. One bad event never costs a good one."""
+    try:
+        encoded = _parsed(shard, data)
+    except ForkpointError as error:
+        return Entry(Feed("", False), "", ()), [str(error)]
+    # The last microsecond of the millisecond, so that an event stamped just before it was sent is not in the future.
+    arrival = position(entry_id)[0] * 1000 + 999
+    messages: list[Message] = []
+    faults: list[str] = []
+    for message in encoded.messages:
+        try:
+            messages.append(_message(shard, message, arrival if shard.lane == LIVE else message.clock, faults))
+        except ForkpointError as error:
+            faults.append(str(error))
+    return Entry(Feed(encoded.feed, encoded.simulated), encoded.model, messages), list(dict.fromkeys(faults))
+
+
+def encode_key(key: StayKey) -> str:
+    return json.dumps([*key[0], key[1]], separators=(",", ":"))
+
+
+def decode_key(data: bytes) -> StayKey:
+    name, simulated, stay_id = json.loads(data)
+    return Feed(name, simulated), stay_id
+
+
+def encode_stay(stay: Stay) -> bytes:
+    return log_pb2.StayState(features=stay.features, clock=stay.clock, **stay.presence._asdict()).SerializeToString()
+
+
+def decode_stay(data: bytes) -> Stay:
+    state = log_pb2.StayState.FromString(data)
+    return Stay(state.features, state.clock, Presence(state.model, state.region, state.episodes))
+
+
+def _parsed(shard: Shard, data: bytes | None) -> log_pb2.Entry:
+    if data is None or len(data) > LARGEST_ENTRY:
+        raise ForkpointError(f"it needs a field named {FIELD.decode()} of at most {LARGEST_ENTRY >> 20} MiB")
+    try:
+        encoded = log_pb2.Entry.FromString(data)
+    except DecodeError:
+        raise ForkpointError("it is not a forkpoint.v1.Entry") from None
+    if not NAME.fullmatch(encoded.feed):
+        raise ForkpointError("its feed needs a name of 1 to 128 printable characters")
+    if shard.lane != LIVE:
+        parse_version(encoded.model)
+    elif encoded.model:
+        raise ForkpointError("a live entry cannot choose its model")
+    return encoded
+
+
+def _message(shard: Shard, message: log_pb2.Message, clock: int, faults: list[str]) -> Message:
+    kind = message.WhichOneof("kind")
+    if kind == "new_model" and shard.lane == LIVE:
+        return ModelChange(str(parse_version(message.new_model)))
+    if not EARLIEST <= clock <= LATEST - FURTHEST_AHEAD:
+        raise ForkpointError("a message's clock is not between the years 1900 and 3000")
+    if kind == "tick":
+        return Tick(clock)
+    stay_id = message.stay_id
+    if not NAME.fullmatch(stay_id):
+        raise ForkpointError("a message needs a stay_id of 1 to 128 printable characters")
+    if Shard.of(shard.lane, stay_id) != shard:
+        raise ForkpointError("a message is in the wrong shard for its stay")
+    concepts, values, times = message.concepts[:], message.values[:], message.times[:]
+    available = message.available[:] or times
+    secondary: Iterable[bool] = message.secondary[:] or repeat(False)
+    if not len(concepts) == len(values) == len(times) == len(available) == (len(message.secondary) or len(times)):
+        raise ForkpointError("a message's columns differ in length")
+    ids, events = _concept_ids(), list[EventRow]()
+    for concept, value, time, known, lesser in zip(concepts, values, times, available, secondary, strict=False):
+        known = known if known > time else time
+        if concept not in ids:
+            faults.append("an event has an unknown concept")
+        elif time < EARLIEST or known > clock + FURTHEST_AHEAD:
+            faults.append("an event is dated before 1900, or more than a day ahead")
+        else:
+            events.append((time, known, value, ids[concept], lesser))
+    return StayMessage(clock, stay_id, events)
+
+
+@cache
+def _concept_ids() -> dict[str, int]:
+    return {name: concept_id(name) for name in catalogue().concepts}
+
+
+@cache
+def _concept_names() -> dict[int, str]:
+    return {number: name for name, number in _concept_ids().items()}

@@ -1,0 +1,167 @@
+"""The alert worker: reads events, asks the three services, and commits what follows.
+
+Its memory is only a copy of Redis. Whenever anything about a shard goes wrong, it forgets that shard and reads it
+again, so a failure delays events and never loses or repeats one.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import redis
+
+from forkpoint.alerting.decider import Decider
+from forkpoint.alerting.messages import Entry, Feed, Message, ModelChange, StayMessage, Tick
+from forkpoint.alerting.monitor import Monitor
+from forkpoint.base.errors import ForkpointError, NotFoundError
+from forkpoint.services.alerts import codec
+from forkpoint.services.alerts.alert_stream import StreamEntry, read_streams
+from forkpoint.services.alerts.keys import DEAD_LETTERS, LIVE, REPLAY, Shard
+from forkpoint.services.alerts.shard_store import DeadLetter, ShardStore
+from forkpoint.services.lifetime import without_values
+
+ENTRIES_PER_BATCH = 256
+WAIT_SECONDS = 0.25
+CHORES_SECONDS = 1.0
+TICK_SECONDS = 15.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Held:
+    cursor: bytes
+    monitor: Monitor
+
+
+class Worker:
+    def __init__(self, client: redis.Redis, decider: Decider, champion: Callable[[], str] | None) -> None:
+        """`champion` names the version for live events. Without it, the worker takes only replays."""
+        self._client, self._decider, self._champion = client, decider, champion
+        self._store = ShardStore(client)
+        self._lanes = [LIVE, REPLAY] if champion else [REPLAY]
+        self._model = champion() if champion else ""
+        self._held: dict[Shard, _Held] = {}
+        self._next_chores = self._next_tick = 0.0
+        self._complaints: dict[str, float] = {}
+
+    def run(self, stop: threading.Event) -> None:
+        log.info("the alert worker is running%s", f" with {self._model}" if self._model else " for replays")
+        while not stop.is_set():
+            try:
+                self.step()
+            except redis.RedisError as error:
+                self._held.clear()
+                self._complain(f"Redis failed; trying again: {error}")
+                stop.wait(WAIT_SECONDS)
+        with suppress(redis.RedisError):
+            for lane in self._lanes:
+                self._store.lease(lane, 0)
+
+    def step(self) -> None:
+        """Wait briefly for entries, and process those that there are."""
+        if time.monotonic() >= self._next_chores:
+            self._do_chores()
+        if not self._held:
+            time.sleep(WAIT_SECONDS)
+            return
+        shards = {shard.key("events"): shard for shard in sorted(self._held)}
+        cursors = {key: self._held[shard].cursor for key, shard in shards.items()}
+        for key, entries in read_streams(self._client, cursors, ENTRIES_PER_BATCH, WAIT_SECONDS).items():
+            held = self._held.pop(shards[key])
+            try:
+                if self._process(shards[key], held, entries):
+                    self._held[shards[key]] = held
+            except redis.RedisError:
+                raise
+            except Exception as error:
+                cause = error if isinstance(error, ForkpointError) else without_values(error)
+                self._complain(f"{shards[key].lane} events are waiting, and will be tried again: {cause}")
+
+    def _process(self, shard: Shard, held: _Held, raw: list[StreamEntry]) -> bool:
+        entries, dead = [], []
+        for entry_id, fields in raw:
+            entry, faults = codec.decode_entry(shard, entry_id, fields.get(codec.FIELD))
+            named = [entry.model, *(message.model for message in entry.messages if isinstance(message, ModelChange))]
+            if lost := [model for model in named if model and self._is_lost(model)]:
+                faults.append(f"the services have no model {lost[0]}")
+            else:
+                entries.append(entry)
+            if faults:
+                dead.append(DeadLetter(entry_id, "; ".join(faults[:10]), fields.get(codec.FIELD, b"")))
+        monitor = held.monitor
+        if monitor.model and self._is_lost(monitor.model):
+            self._complain(f"the services no longer have {monitor.model}, so waiting events go to {self._model}")
+            monitor.model = self._model
+        strangers = {
+            (entry.feed, message.stay_id)
+            for entry in entries
+            for message in entry.messages
+            if isinstance(message, StayMessage) and message.stay_id not in monitor.stays.get(entry.feed, ())
+        }
+        outcome = monitor.process(entries, self._store.closed_among(shard, list(strangers)))
+        if not self._store.commit(shard, held.cursor, raw[-1][0], monitor.model, outcome, dead):
+            return False
+        held.cursor = raw[-1][0]
+        if dead:
+            self._complain(f"entries with faults were copied to {DEAD_LETTERS}")
+        if outcome.ignored_events and shard.lane == LIVE:
+            self._complain("readings with impossible values were ignored")
+        return True
+
+    def _is_lost(self, model: str) -> bool:
+        """Whether waiting for this version would block a shard for ever. The champion is worth waiting for."""
+        if model == self._model:
+            return False
+        try:
+            self._decider.describe(model)
+        except NotFoundError:
+            return True
+        return False
+
+    def _do_chores(self) -> None:
+        """Renew leases, follow the champion, and keep the live clock ticking."""
+        now = time.monotonic()
+        self._next_chores = now + CHORES_SECONDS
+        leased = [shard for lane in self._lanes for shard in self._store.lease(lane)]
+        self._held = {shard: self._held.get(shard) or self._load(shard) for shard in leased}
+        self._follow_champion()
+        ticking = now >= self._next_tick
+        if ticking:
+            self._next_tick = now + TICK_SECONDS
+        for shard, held in self._held.items():
+            if shard.lane != LIVE:
+                continue
+            if changed := held.monitor.model != self._model:
+                self._append(shard, Feed(LIVE, False), ModelChange(self._model))
+            if ticking or changed:
+                for feed in held.monitor.stays:
+                    self._append(shard, feed, Tick(0))
+
+    def _follow_champion(self) -> None:
+        try:
+            if self._champion and (model := self._champion()) != self._model:
+                self._decider.describe(model)
+                log.info("switching from %s to %s", self._model, model)
+                self._model = model
+        except ForkpointError as error:
+            self._complain(f"staying with {self._model}: {error}")
+
+    def _load(self, shard: Shard) -> _Held:
+        stored = self._store.load(shard)
+        model = stored.model or (self._model if shard.lane == LIVE else "")
+        return _Held(stored.cursor, Monitor(self._decider, model, stored.stays))
+
+    def _append(self, shard: Shard, feed: Feed, message: Message) -> None:
+        self._client.xadd(shard.key("events"), {codec.FIELD: codec.encode_entry(Entry(feed, "", [message]))})
+
+    def _complain(self, complaint: str) -> None:
+        """At most once a minute for each."""
+        now = time.monotonic()
+        self._complaints = {text: until for text, until in self._complaints.items() if until > now}
+        if complaint not in self._complaints:
+            self._complaints[complaint] = now + 60
+            log.warning("%s", complaint)

@@ -1,0 +1,47 @@
+"""forkpoint.v1.PolicyService."""
+
+import threading
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import grpc
+
+from forkpoint.alerting.served import ServedModel
+from forkpoint.base.errors import ForkpointError
+from forkpoint.registry.models import Registry
+from forkpoint.services.rpc import wire
+from forkpoint.services.rpc.catalog import Catalog
+from forkpoint.services.rpc.server import run_server
+from forkpoint.v1.policy_pb2 import Guidance, LookUpRequest, LookUpResponse
+from forkpoint.v1.policy_pb2_grpc import PolicyServiceServicer, add_PolicyServiceServicer_to_server
+
+
+class PolicyService(PolicyServiceServicer):
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def LookUp(self, request: LookUpRequest, context: grpc.ServicerContext) -> LookUpResponse:
+        served = self._catalog.find(request.model)
+        if request.unfamiliar and len(request.unfamiliar) != len(request.regions):
+            raise ForkpointError("unfamiliar must be empty, or have one value for each region")
+        distinct: dict[tuple[int, bool], int] = {}
+        cases = zip(request.regions[:], request.unfamiliar[:] or [False] * len(request.regions), strict=True)
+        answers = [distinct.setdefault(case, len(distinct)) for case in cases]
+        guidance = [_guidance(served, *case, request.simulated_feed) for case in distinct]
+        return LookUpResponse(model=request.model, answers=answers, guidance=guidance)
+
+    def LookUpStream(
+        self, requests: Iterator[LookUpRequest], context: grpc.ServicerContext
+    ) -> Iterator[LookUpResponse]:
+        return (self.LookUp(request, context) for request in requests)
+
+
+def serve(registry: Registry, port: int, stop: threading.Event) -> None:
+    catalog = Catalog(registry)
+    attach = partial(add_PolicyServiceServicer_to_server, PolicyService(catalog))
+    run_server("forkpoint.v1.PolicyService", attach, catalog, port, stop)
+
+
+@lru_cache(maxsize=4096)
+def _guidance(served: ServedModel, region: int, unfamiliar: bool, simulated_feed: bool) -> Guidance:
+    return wire.guidance_to(served.guidance(region, unfamiliar, simulated_feed))

@@ -1,0 +1,1 @@
+"""What the three gRPC services and their callers share."""

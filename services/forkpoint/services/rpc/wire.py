@@ -1,0 +1,94 @@
+"""Core's values as protocol buffers, and back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forkpoint.alerting.decider import Description, Input, Rule
+from forkpoint.alerting.guidance import Guidance
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.records import Floats
+from forkpoint.features.events import Arrivals, make_events
+from forkpoint.regions.model import Interval, Practice
+from forkpoint.v1 import features_pb2, policy_pb2, regions_pb2
+
+
+def column(data: bytes, dtype: str, name: str) -> NDArray[Any]:
+    if len(data) % np.dtype(dtype).itemsize:
+        raise ForkpointError(
+            f"{name} has {len(data)} bytes, which is not a whole number of {np.dtype(dtype).name} values"
+        )
+    return np.frombuffer(bytearray(data), dtype)
+
+
+def matrix_from(data: bytes, width: int) -> Floats:
+    if len(data) % (8 * width):
+        raise ForkpointError(
+            f"the matrix has {len(data)} bytes, which is not a whole number of rows of {width} float64"
+        )
+    return np.frombuffer(data, "<f8").reshape(-1, width)
+
+
+def batch_to(states: list[bytes], arrivals: Arrivals) -> features_pb2.StayBatch:
+    events = arrivals.events
+    return features_pb2.StayBatch(
+        states=states,
+        event_offsets=arrivals.event_offsets.tobytes(),
+        concepts=events["concept"].tobytes(),
+        values=events["value"].tobytes(),
+        event_times=events["time"].tobytes(),
+        available=events["known"].tobytes(),
+        secondary=events["secondary"].tobytes(),
+        time_offsets=arrivals.time_offsets.tobytes(),
+        times=arrivals.times.tobytes(),
+        seen=b"" if arrivals.seen is None else arrivals.seen.tobytes(),
+    )
+
+
+def arrivals_from(batch: features_pb2.StayBatch) -> Arrivals:
+    types = {"concepts": "<u4", "values": "<f8", "event_times": "<i8", "available": "<i8", "secondary": "<u4"}
+    events = [column(getattr(batch, name), dtype, name) for name, dtype in types.items()]
+    if len(set(map(len, events))) > 1:
+        raise ForkpointError(f"{', '.join(types)} must each have one value for each event")
+    event_offsets, times, time_offsets, seen = (
+        column(getattr(batch, name), "<i8", name) for name in ("event_offsets", "times", "time_offsets", "seen")
+    )
+    return Arrivals(make_events(*events), event_offsets, times, time_offsets, seen if len(seen) else None)
+
+
+def description_to(model: str, description: Description) -> regions_pb2.DescribeResponse:
+    return regions_pb2.DescribeResponse(
+        model=model,
+        bundle_hash=description.bundle_hash,
+        inputs=[regions_pb2.Input(**feature._asdict()) for feature in description.inputs],
+        rules=[regions_pb2.Rule(**rule._asdict()) for rule in description.rules],
+    )
+
+
+def description_from(reply: regions_pb2.DescribeResponse) -> Description:
+    inputs = tuple(Input(feature.name, feature.label, feature.unit, feature.is_flag) for feature in reply.inputs)
+    return Description(reply.bundle_hash, inputs, tuple(Rule(rule.words, tuple(rule.inputs)) for rule in reply.rules))
+
+
+def guidance_to(guidance: Guidance) -> policy_pb2.Guidance:
+    return policy_pb2.Guidance(
+        region=guidance.region,
+        patients=guidance.patients,
+        choices=[policy_pb2.Choice(**choice._asdict()) for choice in guidance.choices],
+        advice=guidance.advice,
+        advantage=policy_pb2.Interval(**guidance.advantage.model_dump()) if guidance.advantage else None,
+        why_no_advice=guidance.why_no_advice,
+    )
+
+
+def guidance_from(message: policy_pb2.Guidance) -> Guidance:
+    gain = message.advantage
+    return Guidance(
+        message.region,
+        message.patients,
+        tuple(Practice(choice.action, choice.share, choice.decisions, choice.patients) for choice in message.choices),
+        message.advice,
+        Interval(value=gain.value, low=gain.low, high=gain.high) if message.HasField("advantage") else None,
+        message.why_no_advice,
+    )

@@ -1,0 +1,1 @@
+"""The whole stack as supervised processes on loopback."""

@@ -1,0 +1,126 @@
+"""The local stack: Redis, the three services and the alert worker. Each home runs at most one."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from filelock import FileLock, Timeout
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.files import write_private
+from forkpoint.base.progress import Progress, silent
+from forkpoint.registry.settings import Settings
+from forkpoint.services.alerts.keys import REPLAY, connect, explained, workers_key
+from forkpoint.services.ports import Ports, claimable
+from forkpoint.services.rpc.channels import is_serving
+from forkpoint.services.stack.own_redis import redis_child
+from forkpoint.services.stack.supervisor import Child, Supervisor
+
+SERVICES = ("features", "regions", "policy")
+RECORD = "stack.json"
+LOCK_SECONDS = 3
+"""Another command may hold the lock for a moment, to read stored alerts."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    redis_url: str
+    ports: Ports
+    model: str | None
+    """What decides live events, as the user named it."""
+
+
+@contextmanager
+def reserved(settings: Settings) -> Iterator[None]:
+    """Hold the right to run this home's stack."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(settings.folder() / "stack.lock", timeout=LOCK_SECONDS))
+        except Timeout:
+            raise ForkpointError(
+                f"a stack is already running from {settings.home}; stop it, or set FORKPOINT_HOME to another folder"
+            ) from None
+        (settings.home / RECORD).unlink(missing_ok=True)
+        held.callback((settings.home / RECORD).unlink, missing_ok=True)
+        yield
+
+
+def require_free(settings: Settings) -> None:
+    """Fail now if the stack could not be started later."""
+    with reserved(settings):
+        if settings.redis_url:
+            connect(settings.redis_url).close()
+
+
+@contextmanager
+def running_stack(
+    settings: Settings, command: Sequence[str], model: str | None, ports: Ports, progress: Progress
+) -> Iterator[tuple[Stack, Supervisor]]:
+    """Run the stack, within `reserved`. `command` runs the `forkpoint` program. Call the supervisor's `check` often."""
+    wanted = {name: port for name, port in ports._asdict().items() if name != "redis" or not settings.redis_url}
+    ports = ports._replace(**claimable(wanted))
+    with Supervisor(settings.folder("logs"), progress) as supervisor:
+        environment = {"FORKPOINT_HOME": str(settings.home)}
+        children = [
+            Child(name, [*command, "serve", name, f"--port={port}"], partial(is_serving, port), environment)
+            for name, port in ports._asdict().items()
+            if name in SERVICES
+        ]
+        if url := settings.redis_url:
+            connect(url).close()
+        else:
+            server, url = redis_child(settings, ports.redis)
+            children.insert(0, server)
+        progress(f"Starting {', '.join(child.name for child in children)} and the alert worker")
+        supervisor.start(*children)
+        with closing(connect(url)) as client, explained(url):
+            workers = partial(client.zrange, workers_key(REPLAY), 0, -1)
+            others = set(workers())
+            options = [f"--{name}-port={getattr(ports, name)}" for name in SERVICES]
+            options.append(f"--model={model}" if model else "--replays-only")
+            environment = {**environment, "FORKPOINT_REDIS_URL": url}
+            supervisor.start(
+                Child(
+                    "alerts",
+                    [*command, "serve", "alerts", *options],
+                    lambda: bool(set(workers()) - others),
+                    environment,
+                )
+            )
+        record = {"redis_url": url, "ports": ports._asdict(), "model": model}
+        write_private(settings.home / RECORD, json.dumps(record, indent=2))
+        yield Stack(url, ports, model), supervisor
+
+
+def find_stack(settings: Settings) -> Stack | None:
+    """The stack that is running from this home. A record that a killed one left behind does not count."""
+    try:
+        record = json.loads((settings.home / RECORD).read_bytes())
+        with FileLock(settings.home / "stack.lock", blocking=False):
+            return None
+    except FileNotFoundError:
+        return None
+    except Timeout:
+        return Stack(record["redis_url"], Ports(**record["ports"]), record["model"])
+
+
+def find_redis(settings: Settings) -> str:
+    if settings.redis_url:
+        return settings.redis_url
+    if stack := find_stack(settings):
+        return stack.redis_url
+    raise ForkpointError("no stack is running; start one with `forkpoint up`, or set FORKPOINT_REDIS_URL")
+
+
+@contextmanager
+def stored_redis(settings: Settings) -> Iterator[str]:
+    """The URL of the Redis in use. If the stack is down, its server runs alone for the while."""
+    if settings.redis_url or find_stack(settings):
+        yield find_redis(settings)
+        return
+    with reserved(settings), Supervisor(settings.folder("logs"), silent) as supervisor:
+        server, url = redis_child(settings, claimable({"redis": 0})["redis"])
+        supervisor.start(server)
+        yield url
