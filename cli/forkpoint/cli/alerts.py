@@ -1,0 +1,106 @@
+"""Commands that replay a cohort and show alerts."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forkpoint.cli.options import AsJson, CohortFolder, Stays
+from forkpoint.cli.output import progress, say, say_alert, say_json
+
+if TYPE_CHECKING:
+    from forkpoint.alerting.replay import Replay
+    from forkpoint.registry.bundle import Bundle
+    from forkpoint.services.alerts.alert_stream import AlertJson
+
+
+def replay(
+    cohort: CohortFolder,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="In this process, with no stack, storing nothing.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="MODEL", help="By default the stack's, or the newest champion.")
+    ] = None,
+    stays: Stays = None,
+    speed: Annotated[
+        float | None, typer.Option(min=0.001, metavar="HOURS", help="Hours to play each second. By default, no limit.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play a cohort's events in order, and show the alerts."""
+    from forkpoint.alerting.replay import Replay
+    from forkpoint.cohort.cohort import Cohort
+    from forkpoint.registry.models import Registry
+    from forkpoint.services.stack.local import find_redis, find_stack
+
+    loaded, registry = Cohort.load(cohort), Registry()
+    url = None if offline else find_redis(registry.settings)
+    if not model and (stack := find_stack(registry.settings)):
+        model = stack.model
+    version = registry.resolve(model) if model else registry.latest_champion()
+    bundle = registry.load(version).require_alerting(version)
+    log = Replay(loaded.select(loaded.stays[:stays]), str(version), bundle.hash)
+    report(log, live_alerts(log, url, speed) if url else offline_alerts(log, bundle), as_json)
+
+
+def alerts(
+    follow: Annotated[bool, typer.Option("--follow", help="Go on waiting for more. With --json, one a line.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the alert stream. Reading consumes nothing."""
+    from forkpoint.registry.settings import Settings
+    from forkpoint.services.client import Client
+    from forkpoint.services.stack.local import stored_redis
+
+    if follow:
+        with suppress(KeyboardInterrupt), Client() as client:
+            for _, alert in client.alerts(follow=True):
+                say(json.dumps(alert)) if as_json else say_alert(alert)
+        return None
+    with stored_redis(Settings()) as url, Client(url) as client:
+        found = [alert for _, alert in client.alerts()]
+    if as_json:
+        return say_json({"alerts": found})
+    for alert in found:
+        say_alert(alert)
+    return say(f"{len(found):,} alerts")
+
+
+def offline_alerts(log: "Replay", bundle: "Bundle") -> Iterator["AlertJson"]:
+    from forkpoint.alerting.served import LocalDecider
+    from forkpoint.services.alerts.alert_stream import alert_dict
+
+    served = bundle.served()
+    return map(alert_dict, log.offline(LocalDecider(lambda model: served), progress))
+
+
+def live_alerts(
+    log: "Replay", url: str, speed: float | None, watch: Callable[[], None] = lambda: None
+) -> Iterator["AlertJson"]:
+    from forkpoint.alerting.replay import TICK
+    from forkpoint.base.records import HOUR
+    from forkpoint.services.alerts.keys import connect, explained
+    from forkpoint.services.alerts.replaying import replay_live
+
+    with closing(connect(url)) as client, explained(url):
+        entries = log.entries(progress, one_per_tick=bool(speed))
+        yield from replay_live(client, log.feed, entries, TICK / HOUR / speed if speed else 0, watch)
+
+
+def report(log: "Replay", fired: Iterable["AlertJson"], as_json: bool) -> None:
+    progress(
+        f"Replaying {log.events:,} events of {log.stays:,} {'simulated ' * log.feed.simulated}stays with {log.model}"
+    )
+    if as_json:
+        ordered = sorted(fired, key=lambda alert: (alert["time"], alert["stay_id"], alert["episode"]))
+        return say_json(
+            {"model": log.model, "feed": log.feed.name, "patient_days": log.patient_days, "alerts": ordered}
+        )
+    count = 0
+    for alert in fired:
+        say_alert(alert)
+        count += 1
+    return say(f"{count:,} alerts in {log.patient_days:,.1f} patient-days")

@@ -1,0 +1,65 @@
+"""The whole path in one command."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forkpoint.cli.alerts import live_alerts, offline_alerts, report
+from forkpoint.cli.options import Stays
+from forkpoint.cli.output import progress, say
+from forkpoint.cli.serving import PROGRAM, supervise
+from forkpoint.services.ports import Ports
+
+NAME = "demo"
+TRAINING_PATIENTS = 16_000
+REPLAYED_PATIENTS = 12
+HOURS_PER_SECOND = 8
+
+
+def demo(
+    data: Annotated[Path | None, typer.Option(metavar="COHORT", help="In place of simulated patients.")] = None,
+    once: Annotated[bool, typer.Option("--once", help="Stop the stack after the replay.")] = False,
+    stays: Stays = None,
+) -> None:
+    """Train, register, serve, replay and show alerts."""
+    from forkpoint.alerting.replay import Replay
+    from forkpoint.cli.model_view import say_model
+    from forkpoint.cohort.cohort import Cohort
+    from forkpoint.cohort.simulator import simulate_icu
+    from forkpoint.features.study import hypotension_table
+    from forkpoint.pipelines.training import train_regions
+    from forkpoint.registry.models import Registry
+    from forkpoint.services.stack.local import require_free, reserved, running_stack
+    from forkpoint.services.stack.own_redis import HOW_TO_GET, find_server
+
+    registry = Registry()
+    settings = registry.settings
+    require_free(settings)
+    if data:
+        cohort = Cohort.load(data)
+        ward = cohort.select(cohort.stays[:stays])
+    else:
+        progress(f"Simulating {TRAINING_PATIENTS:,} patients to learn from, and a ward of others")
+        cohort, ward = simulate_icu(TRAINING_PATIENTS, seed=1), simulate_icu(stays or REPLAYED_PATIENTS, seed=2)
+    progress("Computing features")
+    version, bundle = train_regions(hypotension_table(cohort), NAME, registry=registry, progress=progress)
+    registry.promote(version)
+    say_model(version, bundle, ["champion"])
+    say()
+    log = Replay(ward, str(version), bundle.hash)
+
+    if not settings.redis_url and not find_server():
+        report(log, offline_alerts(log, bundle), as_json=False)
+        say(f"That replay was offline, because the live stack needs a redis-server. {HOW_TO_GET}")
+        return
+    # With no model for live events, the demo cannot touch a real feed that shares this Redis.
+    with reserved(settings), running_stack(settings, PROGRAM, None, Ports(0, 0, 0, 0), progress) as (stack, supervisor):
+        speed = None if data else HOURS_PER_SECOND
+        report(log, live_alerts(log, stack.redis_url, speed, supervisor.check), as_json=False)
+        say("They are in the Redis stream forkpoint:alerts; `forkpoint alerts` shows them again.")
+        if not once:
+            say("The stack is still up. Press Ctrl-C to stop.")
+            with suppress(KeyboardInterrupt):
+                supervise(settings, stack, supervisor)

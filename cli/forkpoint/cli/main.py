@@ -1,0 +1,82 @@
+"""The command tree, and how failures are shown."""
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.cli import alerts, data, demo, models, serving, training
+from forkpoint.cli.output import printable
+
+USER_ERROR = 2
+
+
+def _group(summary: str, **commands: Callable[..., None] | typer.Typer) -> typer.Typer:
+    group = typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            group.add_typer(command, name=name)
+        else:
+            group.command(name)(command)
+    return group
+
+
+app = _group(
+    "Learn ICU treatment policies from patient records, and alert when a patient enters a decision region.",
+    demo=demo.demo,
+    ingest=_group("Make a cohort from a database download.", mimic4=data.ingest_mimic4),
+    simulate=_group("Make a simulated cohort.", icu=data.simulate_icu),
+    features=data.features,
+    train=_group("Learn a model and register it.", regions=training.train_regions),
+    predict=training.predict,
+    models=_group(
+        "Inspect and promote registered models.", list=models.list_, show=models.show, promote=models.promote
+    ),
+    up=serving.up,
+    serve=_group(
+        "Run one part of the stack.",
+        features=serving.serve_features,
+        regions=serving.serve_regions,
+        policy=serving.serve_policy,
+        alerts=serving.serve_alerts,
+    ),
+    replay=alerts.replay,
+    alerts=alerts.alerts,
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("forkpoint"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Being told to stop, or losing the terminal, cleans up as Ctrl-C does. `nohup` keeps its meaning.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    try:
+        app(prog_name="forkpoint")
+    except (ForkpointError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        message = f"{error.filename2 or error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+        print(f"forkpoint: {printable(message)}", file=sys.stderr)
+        sys.exit(USER_ERROR)

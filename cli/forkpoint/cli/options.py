@@ -1,0 +1,16 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import typer
+
+AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
+Seed: TypeAlias = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")]
+Model: TypeAlias = Annotated[str, typer.Argument(metavar="MODEL", help="NAME/3, NAME@alias, or NAME for its champion.")]
+Data: TypeAlias = Annotated[Path, typer.Argument(metavar="DATA", help="A cohort folder or a decision table.")]
+CohortFolder: TypeAlias = Annotated[Path, typer.Argument(metavar="COHORT", help="A cohort folder.")]
+NewCohort: TypeAlias = Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")]
+OutFile: TypeAlias = Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file to write.")]
+Port: TypeAlias = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="On 127.0.0.1.")]
+Stays: TypeAlias = Annotated[int | None, typer.Option(min=1, metavar="N", help="Replay only the first N stays.")]

@@ -1,0 +1,105 @@
+"""Commands that run the stack, or one part of it."""
+
+import importlib
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.cli.options import Port
+from forkpoint.cli.output import progress, say, say_table
+from forkpoint.services.ports import HOST, Ports
+
+if TYPE_CHECKING:
+    from forkpoint.registry.settings import Settings
+    from forkpoint.services.stack.local import Stack
+    from forkpoint.services.stack.supervisor import Supervisor
+
+PROGRAM = (sys.executable, "-P", "-m", "forkpoint.cli")
+DEFAULT = Ports()
+MODEL_HELP = "NAME or NAME@alias, which follows promotions, or NAME/3."
+
+
+def up(
+    model: Annotated[str, typer.Option(metavar="NAME", help=MODEL_HELP)],
+    redis_port: Port = DEFAULT.redis,
+    features_port: Port = DEFAULT.features,
+    regions_port: Port = DEFAULT.regions,
+    policy_port: Port = DEFAULT.policy,
+) -> None:
+    """Run the whole stack until Ctrl-C.
+
+    That is Redis, the three services and the alert worker. Port 0 takes any free port.
+    """
+    from forkpoint.registry.models import Registry
+    from forkpoint.services.stack.local import reserved, running_stack
+
+    registry = Registry()
+    version = registry.resolve(model)
+    registry.load(version).require_alerting(version)
+    ports = Ports(redis_port, features_port, regions_port, policy_port)
+    with (
+        suppress(KeyboardInterrupt),
+        reserved(registry.settings),
+        running_stack(registry.settings, PROGRAM, model, ports, progress) as (stack, supervisor),
+    ):
+        say(f"Forkpoint is up, serving {version}. Press Ctrl-C to stop.")
+        supervise(registry.settings, stack, supervisor)
+
+
+def supervise(settings: "Settings", stack: "Stack", supervisor: "Supervisor") -> NoReturn:
+    """Say where everything is, and keep it running."""
+    from forkpoint.services.alerts.keys import public
+
+    password = "" if settings.redis_url else f" (password in {settings.home / 'token'})"
+    rows = [[name, f"{HOST}:{port}"] for name, port in stack.ports._asdict().items() if name != "redis"]
+    say_table(["redis", public(stack.redis_url) + password], [*rows, ["logs", settings.home / "logs"]])
+    while True:
+        supervisor.check()
+        time.sleep(0.1)
+
+
+def serve_features(port: Port = DEFAULT.features) -> None:
+    """Run the feature service."""
+    _serve("features", port)
+
+
+def serve_regions(port: Port = DEFAULT.regions) -> None:
+    """Run the region service."""
+    _serve("regions", port)
+
+
+def serve_policy(port: Port = DEFAULT.policy) -> None:
+    """Run the policy service."""
+    _serve("policy", port)
+
+
+def serve_alerts(
+    model: Annotated[str | None, typer.Option(metavar="NAME", help=MODEL_HELP)] = None,
+    replays_only: Annotated[bool, typer.Option("--replays-only", help="Leave live events to other workers.")] = False,
+    features_port: Port = DEFAULT.features,
+    regions_port: Port = DEFAULT.regions,
+    policy_port: Port = DEFAULT.policy,
+) -> None:
+    """Run an alert worker. Several share the work."""
+    from forkpoint.registry.models import Registry
+    from forkpoint.services.alerts.service import serve
+    from forkpoint.services.lifetime import log_to_stderr, stop_on_signals
+    from forkpoint.services.stack.local import find_redis
+
+    if bool(model) == replays_only:
+        raise ForkpointError("give either --model or --replays-only")
+    log_to_stderr()
+    registry, ports = Registry(), Ports(0, features_port, regions_port, policy_port)
+    serve(registry, model, find_redis(registry.settings), ports, stop_on_signals())
+
+
+def _serve(name: str, port: int) -> None:
+    from forkpoint.registry.models import Registry
+    from forkpoint.services.lifetime import log_to_stderr, stop_on_signals
+
+    log_to_stderr()
+    importlib.import_module(f"forkpoint.services.{name}.service").serve(Registry(), port, stop_on_signals())

@@ -1,0 +1,58 @@
+"""Commands that learn a model and apply one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.cli.options import AsJson, Data, Model, OutFile, Seed
+from forkpoint.cli.output import progress, say, say_json
+
+
+def train_regions(
+    data: Data,
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The model to add a version to.")],
+    config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; see docs/method.md.")] = None,
+    seed: Seed = 0,
+    ray: Annotated[bool, typer.Option(help="Run the bootstrap on Ray. The numbers are the same without.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Find where clinicians differ, and which choice did better there."""
+    from forkpoint.cli.model_view import model_json, say_model
+    from forkpoint.features.table_files import read_table
+    from forkpoint.pipelines import training
+    from forkpoint.regions.config import RegionsConfig
+    from forkpoint.registry.references import check_name
+
+    check_name(name)
+    settings = RegionsConfig.load(config) if config else None
+    progress(f"Reading {data}")
+    version, bundle = training.train_regions(
+        read_table(data), name, settings, seed=seed, use_ray=ray, progress=progress
+    )
+    if as_json:
+        return say_json(model_json(version, bundle, []))
+    say_model(version, bundle, [])
+    return say(f"\nRegistered {version}. To serve it: forkpoint models promote {version}")
+
+
+def predict(model: Model, data: Data, out: OutFile, as_json: AsJson = False) -> None:
+    """Write each row's region and recommendation."""
+    from forkpoint.features.table_files import check_suffix, read_table, write_frame
+    from forkpoint.regions import prediction
+    from forkpoint.registry.models import Registry
+
+    check_suffix(out)
+    if out.resolve() == data.resolve():
+        raise ForkpointError(f"{out} is the input; write the predictions to another file")
+    registry = Registry()
+    version = registry.resolve(model)
+    predictions = prediction.predict(registry.load(version).model, read_table(data))
+    write_frame(predictions, out)
+    rows, in_region, advised = len(predictions), *(int(predictions[c].count()) for c in ("region", "recommendation"))
+    if as_json:
+        return say_json(
+            {"model": str(version), "file": str(out), "rows": rows, "in_region": in_region, "advised": advised}
+        )
+    return say(f"Wrote {rows:,} rows to {out}: {version} finds {in_region:,} in a region, and advises on {advised:,}")
