@@ -12,7 +12,7 @@ from forkpoint.base.headers import column_name, require_columns
 from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.features.cells import Locate, as_labels, as_numbers, as_outcome, is_text
 from forkpoint.features.hypotension import hypotension_spec
-from forkpoint.features.spec import FeatureSpec, Origin
+from forkpoint.features.spec import FeatureSpec, Origin, Requirement
 
 KEYS = ("subject_id", "time")
 LABELS = ("subject_id", "stay_id", "action")
@@ -28,6 +28,8 @@ class DecisionTable:
     origin: Origin = "unknown"
     flow: dict[str, int] = field(default_factory=dict)
     """The stays left after each cohort rule."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """Why a column that looks numeric cannot be read. It matters only if that column is used."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, place: str = "the table", locate: Callable[[int], str] | None = None) -> Self:
@@ -35,19 +37,31 @@ class DecisionTable:
         frame = frame.rename(columns=lambda name: column_name(str(name))).reset_index(drop=True)
         require_columns(place, list(frame.columns), KEYS)
         where: Locate = locate or (lambda row: f"{place} row {row + 1}")
-        frame = pd.DataFrame({name: _typed(name, frame[name], where) for name in frame.columns if name})
+        frame, faults = frame.drop(columns="", errors="ignore"), {}
+        for name in frame.columns:
+            try:
+                frame[name] = _typed(name, frame[name], where)
+            except ForkpointError as error:
+                if name in NOT_FEATURES:
+                    raise
+                faults[name] = str(error)
         for name in KEYS:
             if frame[name].isna().any():
                 raise ForkpointError(f"{where(int(frame[name].isna().argmax()))}: {name} is empty")
         spec = hypotension_spec()
         # A table that `forkpoint features` wrote keeps its scope, even where its file had no room to say so.
-        return cls(frame, spec if set(frame.columns).issuperset(spec.names) else None)
+        return cls(frame, spec if set(frame.columns).issuperset(spec.names) else None, faults=faults)
 
     @property
     def features(self) -> list[str]:
         """The numeric columns that a model may learn from."""
         withheld = {*NOT_FEATURES, *(f.name for f in (self.spec.features if self.spec else ()) if f.for_scope)}
-        return [str(name) for name, kind in self.frame.dtypes.items() if name not in withheld and kind == np.float64]
+        numeric = (str(name) for name, kind in self.frame.dtypes.items() if kind == np.float64 or name in self.faults)
+        return [name for name in numeric if name not in withheld]
+
+    @property
+    def scope(self) -> tuple[Requirement, ...]:
+        return self.spec.scope if self.spec else ()
 
     @property
     def decided(self) -> Flags:
@@ -55,12 +69,14 @@ class DecisionTable:
         acted = self.frame["action"].notna().to_numpy()
         if self.spec is None:
             return acted
-        tested = {requirement.condition.feature for requirement in self.spec.scope}
+        tested = {requirement.condition.feature for requirement in self.scope}
         return acted & self.spec.in_scope({name: self.matrix([name])[:, 0] for name in tested})
 
     def matrix(self, names: Sequence[str], rows: Ints | None = None) -> Floats:
         """These features, as (rows, features)."""
         require_columns("the table", list(self.frame.columns), names)
+        if faulty := [name for name in names if name in self.faults]:
+            raise ForkpointError(self.faults[faulty[0]])
         if text := [name for name in names if self.frame[name].dtype != np.float64]:
             raise ForkpointError(f"the table's column {text[0]} holds text, where numbers are needed")
         chosen = self.frame[list(names)]

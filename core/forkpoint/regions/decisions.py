@@ -1,5 +1,6 @@
 """A table's decisions as arrays, checked for training."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
@@ -20,6 +21,7 @@ MOST_ACTIONS = 100
 class Decisions:
     """In order of patient, stay and time."""
 
+    table: DecisionTable
     names: tuple[str, ...]
     labels: tuple[str, ...]
     features: Floats
@@ -37,14 +39,14 @@ class Decisions:
     def of(cls, table: DecisionTable, features: tuple[str, ...] | None) -> Self:
         frame = table.frame
         require_columns("the table", list(frame.columns), ["action", "died", "followup"])
-        names = tuple(dict.fromkeys(map(column_name, features))) if features else tuple(table.features)
+        names = tuple(sorted(set(map(column_name, features)) if features else table.features))
         if outside := [name for name in names if name not in table.features]:
             raise ForkpointError(
                 f"the config's features name {outside[0]}, which is not a numeric feature of the table"
             )
         patient = pd.factorize(frame["subject_id"], sort=True)[0]
         keys = [name for name in ("subject_id", "stay_id") if name in frame]
-        stay = frame.groupby(keys, dropna=False).ngroup().to_numpy(np.int64)
+        stay = np.asarray(frame.groupby(keys, dropna=False).ngroup(), np.int64)
         order = np.lexsort((frame["time"].to_numpy(), stay))
         _check_stays(frame, stay, order)
         step = np.flatnonzero(table.decided[order])
@@ -58,7 +60,7 @@ class Decisions:
         if not measured.any():
             raise ForkpointError("the table has no numeric feature with a value in any decision")
         names = tuple(compress(names, measured))
-        return cls(names, labels, values[:, measured], action, patient[row], stay[row], step, survived, row)
+        return cls(table, names, labels, values[:, measured], action, patient[row], stay[row], step, survived, row)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -92,12 +94,15 @@ def _coded(actions: "pd.Series[str]") -> tuple[tuple[str, ...], Ints]:
     codes, found = pd.factorize(actions)
     if len(found) > MOST_ACTIONS:
         raise ForkpointError(f"the table has {len(found):,} different actions; the most is {MOST_ACTIONS}")
-    spellings: dict[str, str] = {}
-    for label in found:
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
-            raise ForkpointError(f"the actions {first!r} and {label!r} differ only in case; spell each action one way")
-    labels = tuple(sorted(found, key=lambda label: (ACTIONS.index(label) if label in ACTIONS else len(ACTIONS), label)))
-    return labels, np.array([labels.index(label) for label in found])[codes]
+    plain = [unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in found]
+    if set(plain).issubset(ACTIONS):
+        spelled, labels = plain, tuple(action for action in ACTIONS if action in plain)
+    else:
+        spelled, labels = list(found), tuple(sorted(found))
+        for label, key in zip(spelled, plain, strict=True):
+            if (first := spelled[plain.index(key)]) != label:
+                raise ForkpointError(f"the actions {first!r} and {label!r} look like one; spell each action one way")
+    return labels, np.array([labels.index(label) for label in spelled])[codes]
 
 
 def _check_stays(frame: pd.DataFrame, stay: Ints, order: Ints) -> None:

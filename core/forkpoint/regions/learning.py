@@ -26,7 +26,7 @@ from forkpoint.regions.model import RegionModel
 from forkpoint.regions.nuisance import cross_fit
 from forkpoint.regions.partition import grow_rules
 from forkpoint.regions.ranking import rank_features, select_features, standardised
-from forkpoint.regions.screening import screen
+from forkpoint.regions.screening import screened_decisions
 
 ALWAYS_SELECTED = ["map", "lactate"]
 LEAST_PATIENTS_TO_HOLD_OUT = 20
@@ -66,13 +66,15 @@ def learn_regions(
     """Learn regions and advice. `mapper` runs the bootstrap's tasks, and changes no number."""
     table = DecisionTable.of(table) if isinstance(table, pd.DataFrame) else table
     config = config or RegionsConfig()
-    random = np.random.default_rng(seed)
-    decisions = Decisions.of(table, config.features)
-    screen(table, decisions)
+    return learn_from(screened_decisions(table, config.features), config, seed, mapper, progress)
+
+
+def learn_from(decisions: Decisions, config: RegionsConfig, seed: int, mapper: Mapper, progress: Progress) -> Learned:
+    table, random = decisions.table, np.random.default_rng(seed)
     training, held_out = _hold_out(decisions, config.held_out_share, random)
     shapes_rules = _shaping_rows(training, random)
 
-    shape = _shape(training.take(shapes_rules), table, config, random, progress)
+    shape = _shape(training.take(shapes_rules), config, random, progress)
     region = _regions_of(training, shape.rules)
 
     progress("Adjusting for confounding")
@@ -100,7 +102,7 @@ def learn_regions(
         )
         for number, rule in enumerate(shape.rules)
     )
-    inputs = _inputs(table, training, shape)
+    inputs = _inputs(training, shape)
     model = RegionModel(
         actions=training.labels,
         inputs=inputs,
@@ -139,9 +141,7 @@ def _shaping_rows(training: Decisions, random: np.random.Generator) -> Flags:
     return training.patient_ranks(random) < min(SHAPING_SHARE, MOST_SHAPING_PATIENTS / training.patients)
 
 
-def _shape(
-    shaping: Decisions, table: DecisionTable, config: RegionsConfig, random: np.random.Generator, progress: Progress
-) -> _Shape:
+def _shape(shaping: Decisions, config: RegionsConfig, random: np.random.Generator, progress: Progress) -> _Shape:
     seed = int(random.integers(2**31))
     progress(f"Ranking {len(shaping.names)} features")
     importance = rank_features(shaping, seed)
@@ -157,7 +157,7 @@ def _shape(
     is_decision_point = find_decision_points(points, shaping, radius, config)
 
     progress("Growing rules")
-    scope = table.spec.scope if table.spec else ()
+    scope = shaping.table.scope
     given = [r.condition for r in scope if r.otherwise is None and r.condition.feature in shaping.names]
     rules = grow_rules(shaping, selected, is_decision_point, given, config)
     arrays = {
@@ -179,9 +179,9 @@ def _regions_of(decisions: Decisions, rules: list[tuple[Condition, ...]]) -> Int
     return region
 
 
-def _inputs(table: DecisionTable, training: Decisions, shape: _Shape) -> tuple[str, ...]:
+def _inputs(training: Decisions, shape: _Shape) -> tuple[str, ...]:
     """What the rules and the scope test, and the MAP if there is one, since serving's safeguards go by it."""
     tested = [condition.feature for rule in shape.rules for condition in rule]
-    tested += [requirement.condition.feature for requirement in (table.spec.scope if table.spec else ())]
+    tested += [requirement.condition.feature for requirement in training.table.scope]
     tested += ["map"] * ("map" in training.names)
     return tuple(dict.fromkeys(tested)) or training.names[:1]

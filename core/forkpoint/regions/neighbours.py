@@ -35,6 +35,8 @@ def count_neighbours(points: ArrayLike, actions: ArrayLike, stays: ArrayLike, ra
     if not len(points):
         return counts
     order = _kd_order(points)
+    # The loop takes four features at a time.
+    points = np.pad(points, [(0, 0), (0, -points.shape[1] % 4)])
     padded = np.concatenate([order, np.repeat(order[-1], -len(order) % BLOCK)])
     blocks = np.ascontiguousarray(points[padded].reshape(-1, BLOCK, points.shape[1]).transpose(0, 2, 1))
     low, high = np.ascontiguousarray(blocks.min(axis=2).T), np.ascontiguousarray(blocks.max(axis=2).T)
@@ -79,34 +81,43 @@ def _count(
     block_count, width, _ = blocks.shape
     actions = found.shape[1]
     counted = np.full((stay.max() + 1) * actions, -1, np.int32)
-    pair = stay * actions + action
-    gap, distance = np.empty(block_count), np.empty(BLOCK)
+    pair, action_of = (stay * actions + action).astype(np.uint32), (np.arange(len(counted)) % actions).astype(np.uint32)
+    near = np.empty(len(pair) + 1, np.uint32)
+    gap, distance, point = np.empty(block_count), np.empty(BLOCK), np.empty(width)
+    flat = blocks.reshape(-1)
     for row in range(len(found)):
         block, lane = divmod(first + row, BLOCK)
         for own in range(actions):
             counted[stay[first + row] * actions + own] = row
+        point[:] = blocks[block, :, lane]
         gap[:] = 0.0
+        near_count = 0
         for axis in range(width):
-            x = blocks[block, axis, lane]
+            x = point[axis]
             for other in range(block_count):
                 outside = max(low[axis, other] - x, x - high[axis, other], 0.0)
                 gap[other] += outside * outside
         for other in range(block_count):
             if gap[other] > reach:
                 continue
+            values = flat[other * width * BLOCK : (other + 1) * width * BLOCK]
             for place in range(BLOCK):
                 distance[place] = 0.0
-            for axis in range(width):
-                x = blocks[block, axis, lane]
+            for axis in range(0, width, 4):
+                x0, x1, x2, x3 = point[axis], point[axis + 1], point[axis + 2], point[axis + 3]
+                part = values[axis * BLOCK : (axis + 4) * BLOCK]
                 for place in range(BLOCK):
-                    difference = blocks[other, axis, place] - x
-                    distance[place] += difference * difference
-            near = 0
+                    d0, d1 = part[place] - x0, part[BLOCK + place] - x1
+                    d2, d3 = part[2 * BLOCK + place] - x2, part[3 * BLOCK + place] - x3
+                    distance[place] = distance[place] + d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
+            any_near = False
             for place in range(BLOCK):
-                near += distance[place] <= reach
-            if near:
+                any_near |= distance[place] <= reach
+            if any_near:
+                # Nearness is too random to branch on, so every row is written and only a near one is kept.
                 for place in range(BLOCK):
-                    index = other * BLOCK + place
-                    if distance[place] <= reach and counted[pair[index]] != row:
-                        counted[pair[index]] = row
-                        found[row, action[index]] += 1
+                    near[near_count] = pair[other * BLOCK + place]
+                    near_count += distance[place] <= reach
+        for position in range(near_count):
+            found[row, action_of[near[position]]] += counted[near[position]] != row
+            counted[near[position]] = row

@@ -3,7 +3,7 @@
 import re
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats
@@ -19,7 +19,8 @@ LEAST_OF_EACH_OUTCOME = 10
 TELLING = 0.99
 
 
-def screen(table: DecisionTable, decisions: Decisions) -> None:
+def screened_decisions(table: DecisionTable, features: tuple[str, ...] | None) -> Decisions:
+    decisions = Decisions.of(table, features)
     followup, time = table.matrix(["followup", "time"], decisions.row).T
     for name in decisions.names:
         if table.spec and name in table.spec.names:
@@ -32,6 +33,7 @@ def screen(table: DecisionTable, decisions: Decisions) -> None:
         else:
             continue
         raise ForkpointError(f"the column {name} {fault}; remove it, or list the features to use in the config")
+    return decisions
 
 
 def _numbers_patients(values: Floats, decisions: Decisions) -> bool:
@@ -49,7 +51,7 @@ def _tells_death(values: Floats, decisions: Decisions) -> bool:
     for score in (values, np.isnan(values).astype(float)):
         dead, alive = died & ~np.isnan(score), ~died & ~np.isnan(score)
         if min(distinct(decisions.patient[dead]), distinct(decisions.patient[alive])) >= LEAST_OF_EACH_OUTCOME:
-            mean_rank = rankdata(np.concatenate([score[dead], score[alive]]))[: dead.sum()].mean()
+            mean_rank = pd.Series(np.concatenate([score[dead], score[alive]])).rank().to_numpy()[: dead.sum()].mean()
             auc = (mean_rank - (dead.sum() + 1) / 2) / alive.sum()
             if max(auc, 1 - auc) >= TELLING:
                 return True

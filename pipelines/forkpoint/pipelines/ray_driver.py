@@ -3,9 +3,11 @@
 import logging
 import os
 import pickle
+import shutil
 import signal
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +48,23 @@ def drive(address: str, scratch: Path) -> None:
         ray.shutdown()
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Run as the leader of a process group, which it ends on the way out."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= LONGEST_SCRATCH_PARENT else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="fp", dir=parent, ignore_cleanup_errors=True) as folder:
-        drive(os.environ.get("RAY_ADDRESS") or "local", Path(folder))
+    scratch = Path(tempfile.mkdtemp(prefix="fp", dir=parent))
+    try:
+        drive(os.environ.get("RAY_ADDRESS") or "local", scratch)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        # `ray.shutdown` misses the processes that were still starting, and those would write to the folder again.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(os.getpid(), signal.SIGTERM)
+        shutil.rmtree(scratch, ignore_errors=True)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main()

@@ -9,6 +9,7 @@ from forkpoint.cohort.cohort import digest
 from forkpoint.features.table import DecisionTable
 from forkpoint.pipelines.ray_cluster import ray_mapper
 from forkpoint.regions.config import RegionsConfig
+from forkpoint.regions.screening import screened_decisions
 from forkpoint.registry.bundle import Bundle, Training
 from forkpoint.registry.models import Registry
 from forkpoint.registry.references import Version, check_name
@@ -27,15 +28,16 @@ def train_regions(
     """Learn a model, log the run, and register its bundle as the next version of `name`."""
     check_name(name)
     config, registry = config or RegionsConfig(), registry or Registry()
+    decisions = screened_decisions(table, config.features)
     with ray_mapper() if use_ray else nullcontext(map) as mapper:
         # A store that cannot be reached should fail now, not after the training.
         progress("Opening MLflow")
         _ = registry.store
         # Importing torch and scikit-learn takes about as long as Ray takes to start.
-        from forkpoint.regions.learning import learn_regions
+        from forkpoint.regions.learning import learn_from
 
         started = time.monotonic()
-        learned = learn_regions(table, config, seed=seed, mapper=mapper, progress=progress)
+        learned = learn_from(decisions, config, seed, mapper, progress)
     training = Training(
         data_hash=digest(table.frame),
         origin=table.origin,
