@@ -1,5 +1,7 @@
 """The command tree, and how failures are shown."""
 
+import gc
+import io
 import signal
 import sys
 from collections.abc import Callable
@@ -68,11 +70,15 @@ def _options(
 
 
 def main() -> None:
+    # Commands import large libraries and make millions of short-lived tuples, and hardly any cycles.
+    gc.set_threshold(100_000)
     # Being told to stop, or losing the terminal, cleans up as Ctrl-C does. `nohup` keeps its meaning.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="forkpoint")
     except (ForkpointError, OSError) as error:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -121,7 +122,13 @@ class Cohort:
         events = self.events[self.events["stay_id"].isin(stays["stay_id"])]
         return self.build(stays, events, source=self.source, simulated=self.simulated, notes=self.notes)
 
-    @property
+    @cached_property
+    def event_offsets(self) -> Ints:
+        """Where each stay's events begin, and then their total."""
+        codes = self.events["stay_id"].cat.codes.to_numpy()
+        return np.searchsorted(codes, np.arange(len(self.stays) + 1, dtype=codes.dtype))
+
+    @cached_property
     def left(self) -> Ints:
         """When each stay ended. Records often date the discharge after the death."""
         return microseconds(

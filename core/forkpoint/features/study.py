@@ -1,10 +1,14 @@
 """From a cohort to the hypotension study's decision table."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.base.records import HOUR, Ints, offsets_of
+from forkpoint.base.records import HOUR, Floats, Ints, offsets_of
 from forkpoint.cohort.cohort import Cohort, microseconds
 from forkpoint.features import hypotension
 from forkpoint.features.engine import Engine
@@ -12,6 +16,9 @@ from forkpoint.features.events import Events, concept_id
 from forkpoint.features.hypotension import hypotension_spec
 from forkpoint.features.table import DecisionTable
 from forkpoint.features.timeline import timeline
+
+STAYS_AT_ONCE = 500
+"""Few enough that their events and features stay in the processor's cache."""
 
 
 def hypotension_table(cohort: Cohort) -> DecisionTable:
@@ -26,30 +33,36 @@ def hypotension_table(cohort: Cohort) -> DecisionTable:
     cohort = cohort.select(stays)
 
     spec = hypotension_spec()
-    events, event_offsets = timeline(cohort)
-    admitted = microseconds(cohort.stays["admitted"])
-    hours = ((cohort.left - admitted - 1) // HOUR).clip(0, hypotension.LAST_HOUR)
+    parts = [slice(first, first + STAYS_AT_ONCE) for first in range(0, len(stays), STAYS_AT_ONCE)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        stay, hour, actions, features = map(np.concatenate, zip(*pool.map(partial(_rows, cohort), parts), strict=True))
+    flow["with a hypotensive hour after three low MAPs"] = int(np.count_nonzero(hour == 1))
+    frame = pd.DataFrame(features, columns=spec.names, copy=False)
+    leading = {
+        "subject_id": cohort.stays["subject_id"].array.take(stay),
+        "time": hour.astype(np.float64),
+        "action": pd.Categorical.from_codes(actions, pd.Index(hypotension.ACTIONS)),
+        **{name: column.to_numpy()[stay] for name, column in _outcomes(cohort.stays).items()},
+        "stay_id": cohort.stays["stay_id"].array.take(stay),
+    }
+    frame = pd.concat([pd.DataFrame(leading), frame], axis=1)
+    return DecisionTable(frame, spec, "simulated" if cohort.simulated else "records", flow)
+
+
+def _rows(cohort: Cohort, part: slice) -> tuple[Ints, Ints, Ints, Floats]:
+    """The stay, hour, action and features of each row of those of these stays that ever face a decision."""
+    spec = hypotension_spec()
+    events, event_offsets = timeline(cohort, part)
+    admitted = microseconds(cohort.stays["admitted"][part])
+    hours = ((cohort.left[part] - admitted - 1) // HOUR).clip(0, hypotension.LAST_HOUR)
     stay, time_offsets = np.repeat(np.arange(len(hours)), hours), offsets_of(hours)
     hour = np.arange(len(stay)) - time_offsets[stay] + 1
     times = admitted[stay] + hour * HOUR
     features = Engine(spec, spec.names).features(events, event_offsets, times, time_offsets)
     decided = spec.in_scope(dict(zip(spec.names, features.T, strict=True)))
     actions = np.where(decided, _actions(events, event_offsets, times + HOUR, time_offsets), -1)
-
-    eligible = np.bincount(stay[decided], minlength=len(hours)) > 0
-    flow["with a hypotensive hour after three low MAPs"] = int(eligible.sum())
-    rows = eligible[stay]
-    stay = stay[rows]
-    frame = pd.DataFrame(features[rows], columns=spec.names, copy=False)
-    leading = {
-        "subject_id": cohort.stays["subject_id"].array.take(stay),
-        "time": hour[rows].astype(np.float64),
-        "action": pd.Categorical.from_codes(actions[rows], pd.Index(hypotension.ACTIONS)),
-        **{name: column.to_numpy()[stay] for name, column in _outcomes(cohort.stays).items()},
-        "stay_id": cohort.stays["stay_id"].array.take(stay),
-    }
-    frame = pd.concat([pd.DataFrame(leading), frame], axis=1)
-    return DecisionTable(frame, spec, "simulated" if cohort.simulated else "records", flow)
+    rows = (np.bincount(stay[decided], minlength=len(hours)) > 0)[stay]
+    return stay[rows] + part.start, hour[rows], actions[rows], features[rows]
 
 
 def _actions(events: Events, offsets: Ints, ends: Ints, time_offsets: Ints) -> Ints:

@@ -11,9 +11,11 @@ OLDEST_AGE = 90
 """De-identified records do not tell older ages apart."""
 
 
-def timeline(cohort: Cohort) -> tuple[Events, Ints]:
-    """Every stay's events, and where each stay's begin."""
-    table, stays = cohort.events, cohort.stays
+def timeline(cohort: Cohort, part: slice = slice(None)) -> tuple[Events, Ints]:
+    """The events of these consecutive stays, and where each stay's begin."""
+    first, end, _ = part.indices(len(cohort.stays))
+    starts = cohort.event_offsets[first : end + 1]
+    table, stays = cohort.events[starts[0] : starts[-1]], cohort.stays[part]
     ids = np.array([concept_id(name) for name in table["concept"].cat.categories], np.uint32)
     recorded = make_events(
         ids[table["concept"].cat.codes.to_numpy()],
@@ -22,8 +24,8 @@ def timeline(cohort: Cohort) -> tuple[Events, Ints]:
         microseconds(table["available"]),
         table["secondary"].to_numpy(),
     )
-    admitted, left = microseconds(stays["admitted"]), cohort.left
-    offsets = offsets_of(np.bincount(table["stay_id"].cat.codes.to_numpy(), minlength=len(stays)) + 3)
+    admitted, left = microseconds(stays["admitted"]), cohort.left[part]
+    offsets = offsets_of(np.diff(starts) + 3)
     added = (
         (offsets[:-1], make_events(concept_id(ADMISSION), 1, admitted, admitted, False)),
         (
