@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from support.processes import forkpoint, free_port, refusal, reported
+from support.records import write_mimic4
+from support.toy_ward import toy_ward
+
+
+def test_help_imports_no_heavy_library():
+    heavy = {"numpy", "pandas", "pydantic", "grpc", "rich", "sqlalchemy", "redis"}
+    script = f"import sys, forkpoint.cli.main; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+    assert "replay" in forkpoint("--help").stdout
+
+
+def test_from_simulation_to_prediction(tmp_path):
+    cohort, table, out = tmp_path / "cohort", tmp_path / "table.csv", tmp_path / "out.csv"
+    assert reported("simulate", "icu", "--patients=300", "--seed=2", "--out", cohort)["stays"] == 300
+    rows = reported("features", cohort, "--out", table)["rows"]
+    (tmp_path / "c.toml").write_text("max_regions = 2")
+    trained = reported("train", "regions", cohort, "--name=m", "--no-ray", "--config", tmp_path / "c.toml")
+    assert (trained["version"], len(trained["regions"])) == (1, 2)
+    assert "no version of m is champion" in refusal("predict", "m@champion", cohort, "--out", out)
+    assert forkpoint("models", "promote", "m/1").stdout == "m/1 is m@champion\n"
+    assert reported("models", "show", "m@champion") == {**trained, "aliases": ["champion"]}
+    assert [model["aliases"] for model in reported("models", "list")["models"]] == [["champion"]]
+
+    shuffled = pd.read_csv(table).drop(columns=["action", "died", "followup"]).sample(frac=1, random_state=0)
+    shuffled.to_csv(table, index=False)
+    assert reported("predict", "m/1", cohort, "--out", out)["rows"] == rows
+    from_cohort = pd.read_csv(out)
+    forkpoint("predict", "m", table, "--out", out)
+    assert list(from_cohort) == ["subject_id", "time", "recommendation", "region", "not_assessable"]
+    assert set(from_cohort["region"].dropna()) == {1, 2}
+    pd.testing.assert_frame_equal(pd.read_csv(out), from_cohort.loc[shuffled.index].reset_index(drop=True))
+
+    shuffled.drop(columns="map").to_csv(table, index=False)
+    assert refusal("predict", "m", table, "--out", out).endswith("has no column named map")
+
+
+def test_a_users_own_table_trains_with_its_own_labels_but_cannot_alert(tmp_path):
+    toy_ward(200, 0, 0).replace({"drug": "\x1b[2J<b>é", "wait": "None"}).to_csv(tmp_path / "t.csv", index=False)
+    shown = forkpoint("train", "regions", tmp_path / "t.csv", "--name=own", "--no-ray").stdout
+    assert "Features used: marker, noise, severity" in shown
+    assert ("<b>é" in shown, "\x1b" in shown) == (True, False)
+    assert "cannot raise alerts" in refusal("up", "--model=own/1")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("ingest mimic4 nowhere --out c", "there is no folder nowhere"),
+        ("ingest mimic4 . --out c", ". has no hosp/patients.csv.gz"),
+        ("ingest mimic4 mimic --out c", "has no column named gender"),
+        ("ingest mimic4 mimic --out mimic", "mimic already exists"),
+        ("simulate icu --patients 0 --out c", "must be from 1 to"),
+        ("simulate icu --patients 5 --out t.csv/c", "t.csv"),
+        ("features mimic --out t.parquet", "mimic is not a cohort"),
+        ("features mimic --out t.xlsx", "must end in .csv"),
+        ("train regions nowhere --name m", "no cohort folder or decision table at nowhere"),
+        ("train regions t.csv --name m", "no column named action, died, followup"),
+        ("train regions t.csv --name a/b", "cannot name a model"),
+        ("train regions t.csv --name m --config c.toml", "c.toml: max_region: unknown key"),
+        ("train regions t.csv --name m --config no.toml", "no.toml: No such file"),
+        ("predict m/1 t.csv --out t.csv", "is the input"),
+        ("models promote m/1", "there is no model m/1"),
+        ("up --model m", "no version of m is champion"),
+        ("demo --once --data nowhere", "there is no folder nowhere"),
+        ("replay nowhere --offline", "there is no folder nowhere"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_writes_nothing(tmp_path, command, message):
+    folder = tmp_path / "work"
+    write_mimic4(folder / "mimic")
+    pd.DataFrame({"subject_id": [1], "anchor_age": 1, "anchor_year": 1}).to_csv(folder / "mimic/hosp/patients.csv.gz")
+    (folder / "t.csv").write_text("subject_id,time,x\n1,0,2\n")
+    (folder / "c.toml").write_text("max_region = 3")
+    assert message in refusal(*command.split(), cwd=folder)
+    assert sorted(path.name for path in folder.iterdir()) == ["c.toml", "mimic", "t.csv"]
+
+
+def test_an_unreachable_redis_is_one_message_without_its_password():
+    port = free_port()
+    message = refusal("alerts", env={"FORKPOINT_REDIS_URL": f"redis://:secret@127.0.0.1:{port}"})
+    assert (f"Redis at redis://127.0.0.1:{port} cannot be used" in message, "secret" in message) == (True, False)

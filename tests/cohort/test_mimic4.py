@@ -1,0 +1,145 @@
+import gzip
+import math
+
+import pandas as pd
+import pytest
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.cohort import read_mimic4
+from forkpoint.features import hypotension_table
+from support.records import at, chart, given, write_mimic4
+
+LOW = [chart(220052, minute, 58, "mmHg") for minute in (5, 10, 50)]
+BOLUS = "03-IV Fluid Bolus"
+
+
+def features(tmp_path, charted=(), **rows):
+    """By hour."""
+    cohort = read_mimic4(write_mimic4(tmp_path, charted=[*LOW, *charted], **rows))
+    return hypotension_table(cohort).frame.set_index("time")
+
+
+@pytest.mark.parametrize(
+    ("item", "rate", "unit", "equivalent"),
+    [
+        (222315, 2.4, "units/hour", 0.1),
+        (222315, 0.04, "units/min", 0.1),
+        (221906, 8, "mcg/min", 0.1),
+        (221749, 1, "mcg/kg/min", 0.1),
+        (229709, 10, "ng/kg/min", 0.1),
+    ],
+)
+def test_doses_become_norepinephrine_equivalents(tmp_path, item, rate, unit, equivalent):
+    hours = features(tmp_path, inputs=[given(item, 30, 90, rate=rate, rate_unit=unit)])
+    assert hours.loc[[1, 2], "vasopressor_rate"].tolist() == pytest.approx([equivalent, 0])
+
+
+@pytest.mark.parametrize(("unit", "weight"), [("mL/hour", 80), ("mcg/min", math.nan), ("", 80)])
+def test_an_infusion_whose_dose_cannot_be_converted_is_still_running(tmp_path, unit, weight):
+    hour = features(tmp_path, inputs=[given(221906, 30, 90, rate=5, rate_unit=unit, patientweight=weight)]).loc[1]
+    assert (hour["vasopressor_running"], hour["action"]) == (1, "vasopressors")
+    assert math.isnan(hour["vasopressor_rate"])
+
+
+def test_overlapping_orders_add_and_a_rate_change_leaves_no_gap(tmp_path):
+    orders = [(30, 120, 0.1), (120, 250, 0.2), (150, 200, 0.05)]
+    hours = features(
+        tmp_path, inputs=[given(221906, *span, rate=rate, rate_unit="mcg/kg/min") for *span, rate in orders]
+    )
+    assert hours.loc[1:5, "vasopressor_rate"].tolist() == [0.1, 0.2, 0.25, 0.2, 0]
+
+
+def test_only_real_boluses_count(tmp_path):
+    inputs = [
+        given(225158, 20, 21, 500, category=BOLUS),
+        given(225158, 20, 21, 1000, category=BOLUS, statusdescription="Rewritten"),
+        given(225158, 25, 26, 100, category="08-Antibiotics (IV)"),
+        given(226364, 25, 26, 3000, category=BOLUS),
+        given(225168, 30, 200, 350, category="07-Blood Products"),
+    ]
+    assert features(tmp_path, inputs=inputs).loc[1, "fluid_last_hour"] == 500
+
+
+def test_two_like_boluses_at_one_minute_are_both_counted(tmp_path):
+    assert features(tmp_path, inputs=[given(225828, 20, 21, 500, category=BOLUS)] * 2).loc[1, "fluid_last_hour"] == 1000
+
+
+def test_a_result_counts_from_when_it_was_stored_but_never_before_it_was_taken(tmp_path):
+    hours = features(
+        tmp_path, [chart(220045, 121, 99, "bpm", stored=110)], labs=[chart(50813, 120, 4.2, "mmol/L", stored=200)]
+    )
+    assert hours.loc[2:4, "lactate"].fillna(0).tolist() == [0, 0, 4.2]
+    assert hours.loc[2:3, "heart_rate"].fillna(0).tolist() == [0, 99]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_arterial_line_beats_the_cuff_in_any_row_order(tmp_path, order):
+    assert (
+        features(tmp_path, [chart(220181, 55, 50, "mmHg"), chart(220052, 55, 62, "mmHg")][::order]).loc[1, "map"] == 62
+    )
+
+
+def test_units_are_converted(tmp_path):
+    hour = features(tmp_path, [chart(223761, 20, 98.6, "°F"), chart(223835, 20, 0.4)]).loc[1]
+    assert (hour["temperature"], hour["fio2"], hour["age"]) == (37, 40, 62)
+
+
+def test_artefacts_are_dropped_and_counted_but_a_very_low_map_is_kept(tmp_path):
+    rows = [chart(220052, minute, value, "mmHg") for minute, value in ((1, -27), (2, 801), (3, 34))]
+    cohort = read_mimic4(write_mimic4(tmp_path, [*rows, chart(220052, 4, 9, "kPa")]))
+    assert cohort.events["value"].tolist() == [34]
+    assert cohort.notes == {"map: dropped, impossible value": 2, "map: dropped, unknown unit": 1}
+
+
+def test_comfort_care_ends_decisions(tmp_path):
+    status = [chart(223758, 20, math.nan, text="Full code"), chart(223758, 70, math.nan, text="Comfort measures only")]
+    assert features(tmp_path, status).loc[1:2, "action"].notna().tolist() == [True, False]
+
+
+def rewrite(path, change):
+    path.write_bytes(gzip.compress(change(gzip.decompress(path.read_bytes()).decode()).encode()))
+
+
+def test_headers_may_be_in_upper_case_and_the_folder_may_have_any_name(tmp_path):
+    folder = write_mimic4(tmp_path / "o'neil [v2] *", LOW)
+    rewrite(folder / "icu/icustays.csv.gz", str.upper)
+    assert read_mimic4(folder).stays["admitted"].tolist() == [at(0)]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("icu/chartevents", lambda text: text.replace("valuenum", "number"), "has no column named valuenum"),
+        ("icu/chartevents", lambda text: text[:-12], r"chartevents.csv.gz line 4: \d fields where the header has 8"),
+        (
+            "icu/chartevents",
+            lambda text: text.replace("2150-03-01 08:10", "01/03/2150 08:10"),
+            "line 3: charttime is not",
+        ),
+        ("hosp/admissions", lambda text: text.replace("\n20,", "\n21,"), "no row in hosp/admissions"),
+        ("hosp/patients", lambda text: "", "is empty"),
+    ],
+)
+def test_a_faulty_file_is_named(tmp_path, name, change, message):
+    rewrite(write_mimic4(tmp_path, LOW) / f"{name}.csv.gz", change)
+    with pytest.raises(ForkpointError, match=message):
+        read_mimic4(tmp_path)
+
+
+def test_a_cut_off_download_is_an_error_not_a_smaller_cohort(tmp_path):
+    path = write_mimic4(tmp_path, [chart(220052, minute / 10, 70) for minute in range(5000)]) / "icu/chartevents.csv.gz"
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(ForkpointError, match=r"chartevents\.csv\.gz is .*damaged"):
+        read_mimic4(tmp_path)
+
+
+def test_the_open_demo_agrees_with_its_raw_files(mimic_demo):
+    cohort = read_mimic4(mimic_demo)
+    events = cohort.events
+    raw = pd.read_csv(mimic_demo / "icu/chartevents.csv.gz", usecols=["itemid", "valuenum"])
+    raw_maps = raw[raw["itemid"].isin([220052, 225312, 220181])]
+    dropped = sum(count for note, count in cohort.notes.items() if note.startswith("map:"))
+    assert (events["concept"] == "map").sum() + dropped == len(raw_maps)
+    pressors = ["norepinephrine", "epinephrine", "dopamine", "phenylephrine", "vasopressin"]
+    assert (len(cohort.stays), events[events["concept"].isin(pressors)]["stay_id"].nunique()) == (140, 52)
+    assert cohort.stays["died_at"].nunique() == 15

@@ -1,0 +1,99 @@
+"""`forkpoint up`, as an operator meets it."""
+
+import os
+import signal
+import socket
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import redis
+
+from forkpoint.registry.models import Registry
+from forkpoint.services import Client, Event
+from support.models import plain_bundle
+from support.processes import ANY_PORTS, FORKPOINT, by_id, eventually, processes_of, refusal, reported, up
+
+
+def test_live_alerts_equal_offline_ones_and_outlast_the_stack(registry, home, ward_folder):
+    offline = reported("replay", ward_folder, "--offline")["alerts"]
+    with up(home) as stack:
+        assert reported("replay", ward_folder)["alerts"] == offline
+        assert reported("replay", ward_folder)["alerts"] == []
+        assert "already running" in refusal("up", "--model", "icu", *ANY_PORTS)
+        with pytest.raises(redis.AuthenticationError):
+            redis.Redis("127.0.0.1", stack.ports.redis, protocol=2, retry=None).ping()
+    assert by_id(reported("alerts")["alerts"]) == by_id(offline)
+    assert len(offline) > 50
+    assert not processes_of(home)
+    assert not any("sim5-" in log.read_text() for log in (home / "logs").iterdir())
+
+
+def test_killing_each_process_during_a_replay_loses_and_doubles_nothing(registry, home, ward_folder):
+    offline = reported("replay", ward_folder, "--offline")["alerts"]
+    with up(home) as stack, Client() as client:
+        replay = [FORKPOINT, "replay", ward_folder, "--speed=30"]
+        with subprocess.Popen(replay, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as feeding:
+            for count, name in enumerate(["features", "alerts", "regions", "policy", "redis"], 1):
+                eventually(lambda count=count: len(list(client.alerts())) >= 8 * count)
+                assert feeding.poll() is None
+                stack.child(name).kill()
+        eventually(lambda: subprocess.run(replay[:-1], capture_output=True).returncode == 0)
+        assert by_id(alert for _, alert in client.alerts()) == by_id(offline)
+
+
+def test_a_live_patient_raises_an_alert_and_a_promotion_reaches_the_bedside(home):
+
+    registry, now = Registry(), datetime.now(UTC)
+    first, second = (registry.register("icu", plain_bundle([advice, None, None]), 0) for advice in ("fluids", "both"))
+    registry.promote(first)
+    with up(home), Client() as client:
+        client.publish([Event("bed-4", "admission", 1, now - timedelta(hours=2))])
+        client.publish(Event("bed-4", "map", 58, now - timedelta(minutes=minutes)) for minutes in (2, 1, 0))
+        eventually(lambda: list(client.alerts()))
+        registry.promote(second)
+        eventually(lambda: len(list(client.alerts())) == 2)
+        advice = [(alert["model"], alert["guidance"]["advice"]) for _, alert in client.alerts()]
+        with subprocess.Popen([FORKPOINT, "alerts", "--follow"], stdout=subprocess.PIPE, text=True) as following:
+            assert "stay bed-4 entered a region of icu/1" in following.stdout.readline()
+            following.send_signal(signal.SIGINT)
+    assert advice == [("icu/1", "fluids"), ("icu/2", "both")]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_no_process_is_left_behind(registry, home, how):
+    with up(home) as stack:
+        assert len(processes_of(home)) == 6
+        os.killpg(stack.process.pid, how)
+        status = stack.process.wait(60)
+        if how == signal.SIGKILL:
+            eventually(lambda: not processes_of(home))
+        else:
+            assert (status, processes_of(home)) == (0, [])
+    assert "no stack is running" in refusal("alerts", "--follow")
+
+
+def test_ctrl_c_during_start_up_leaves_nothing(registry, home):
+    with subprocess.Popen([FORKPOINT, "up", "--model=icu", *ANY_PORTS], stderr=subprocess.PIPE) as starting:
+        eventually(lambda: len(processes_of(home)) >= 3)
+        starting.send_signal(signal.SIGINT)
+        assert b"Traceback" not in starting.stderr.read()
+    eventually(lambda: not processes_of(home), 5)
+
+
+def test_an_existing_redis_is_used_and_left_running(registry, home, ward_folder, redis_server, monkeypatch):
+    monkeypatch.setenv("FORKPOINT_REDIS_URL", redis_server.url)
+    assert "no alert worker is running" in refusal("replay", ward_folder)
+    with up(home):
+        alerts = reported("replay", ward_folder, "--stays=10")["alerts"]
+    assert redis_server.client.xlen("forkpoint:alerts") == len(alerts) > 0
+    assert not (home / "redis").exists()
+
+
+@pytest.mark.parametrize("name", ["redis", "features"])
+def test_a_taken_port_is_one_message(registry, home, name):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        message = refusal("up", "--model=icu", *ANY_PORTS, f"--{name}-port={port}")
+    assert message == f"forkpoint: {name} cannot listen on port {port}: it is already in use; choose another port"
+    assert not processes_of(home)

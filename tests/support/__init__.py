@@ -1,0 +1,1 @@
+"""What the tests share: slow twins, made-up records, and real servers."""

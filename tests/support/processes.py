@@ -1,0 +1,127 @@
+"""Real processes on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import redis
+
+from forkpoint.services.ports import Ports, claimable
+from forkpoint.services.stack.own_redis import find_server
+
+FORKPOINT = str(Path(sys.executable).parent / "forkpoint")
+ANY_PORTS = [f"--{name}-port=0" for name in Ports._fields]
+
+
+def forkpoint(*arguments, status=0, env=None, cwd=None, prefix=()):
+    done = subprocess.run(
+        [*prefix, FORKPOINT, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def reported(*arguments, **options):
+    return json.loads(forkpoint(*arguments, "--json", **options).stdout)
+
+
+def refusal(*arguments, **options):
+    """The one message of a command that must fail."""
+    lines = forkpoint(*arguments, status=2, **options).stderr.splitlines()
+    [message] = [line for line in lines if not line.startswith("[")]
+    return message
+
+
+def eventually(check, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    return claimable({"test": 0})["test"]
+
+
+def processes_of(home):
+    """Every other live process that was started for this home."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:  # noqa: SIM102
+                # Redis overwrites its environment with its title.
+                if process.environ().get("FORKPOINT_HOME") == str(home) or process.cwd() == str(home / "redis"):
+                    found.append(process)
+    return found
+
+
+def by_id(alerts):
+    return sorted(alerts, key=lambda alert: alert["id"])
+
+
+class Up:
+    def __init__(self, process, home):
+        self.process, self.home = process, home
+        record = json.loads((home / "stack.json").read_text())
+        self.redis_url, self.ports = record["redis_url"], Ports(**record["ports"])
+
+    def child(self, name):
+        children = psutil.Process(self.process.pid).children()
+        if name == "redis":
+            return next(child for child in children if "redis" in child.name() or "redis" in child.cmdline()[0])
+        return next(child for child in children if name in child.cmdline())
+
+
+@contextmanager
+def up(home, model="icu", env=None):
+    with subprocess.Popen(
+        [FORKPOINT, "up", "--model", model, *ANY_PORTS],
+        stdout=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "FORKPOINT_HOME": str(home), **(env or {})},
+        start_new_session=True,
+    ) as process:
+        try:
+            assert "Forkpoint is up" in process.stdout.readline()
+            yield Up(process, home)
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.wait(60)
+
+
+class RedisServer:
+    def __init__(self, folder):
+        folder.mkdir()
+        self.folder, self.port = folder, free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url, protocol=2)
+
+    def __enter__(self):
+        program = find_server()
+        assert program, "these tests need a redis-server; `make test` gets one"
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", str(self.folder)]
+        self.process = subprocess.Popen([program, *options], stdout=subprocess.DEVNULL)
+        eventually(self._answers)
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.process.kill()
+        self.process.wait()
+
+    def _answers(self):
+        with suppress(redis.ConnectionError):
+            return self.client.ping()
