@@ -1,0 +1,42 @@
+"""Whole commands, with their start-up."""
+
+import time
+
+from timing import forkpoint, header, row, seconds, stack
+
+SIZES = (200, 30_000, 300_000)
+
+
+def measure(scratch):
+    forkpoint("demo", "--once", "--stays=1")  # Compiles the kernels, and makes the MLflow store.
+
+    def timed(*arguments):
+        started = time.perf_counter()
+        memory = forkpoint(*arguments)
+        return f"{time.perf_counter() - started:.1f} s, {memory:.1f} GB"
+
+    def each(label, arguments, sizes=SIZES):
+        row(label, *(timed(*arguments(scratch / str(size), size)) if size in sizes else "" for size in SIZES))
+
+    header("Command", *(f"{size:,} patients" for size in SIZES))
+    each("`simulate icu`", lambda cohort, size: ["simulate", "icu", "--patients", size, "--seed=11", "--out", cohort])
+    each("`features`, to Parquet", lambda cohort, _: ["features", cohort, "--out", scratch / "table.parquet"])
+    each("`train regions`", lambda cohort, size: ["train", "regions", cohort, f"--name=m{size}"])
+    each("`train regions --no-ray`", lambda cohort, _: ["train", "regions", cohort, "--name=n", "--no-ray"], SIZES[:2])
+    model = f"m{SIZES[1]}/1"
+    each("`predict`, to CSV", lambda cohort, _: ["predict", model, cohort, "--out", scratch / "out.csv"])
+    each("`replay --offline`", lambda cohort, _: ["replay", cohort, "--offline", "--model", model], SIZES[:2])
+    with stack(model):
+        each("`replay`", lambda cohort, _: ["replay", cohort], SIZES[:2])
+
+    header("Command", "time")
+    for arguments, repeats in (
+        (["--help"], 11),
+        (["models", "show", model], 3),
+        (["models", "promote", model], 3),
+        (["demo", "--once"], 1),
+    ):
+        row(
+            f"`{' '.join(arguments).replace(model, 'MODEL')}`",
+            f"{seconds(lambda a=arguments: forkpoint(*a), repeats):.2f} s",
+        )
