@@ -42,6 +42,8 @@ def redis_child(settings: Settings, port: int) -> tuple[Child, str]:
         "appendonly yes",
         "appendfsync always",
         'save ""',
+        # Plain commands, which an older redis-server can still read.
+        "aof-use-rdb-preamble no",
     ]
     write_private(folder / "redis.conf", "\n".join(lines))
     url = f"redis://:{password}@{HOST}:{port}/0"
