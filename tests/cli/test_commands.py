@@ -33,7 +33,7 @@ def test_from_simulation_to_prediction(tmp_path):
     assert reported("predict", "m/1", cohort, "--out", out)["rows"] == rows
     from_cohort = pd.read_csv(out)
     forkpoint("predict", "m", table, "--out", out)
-    assert list(from_cohort) == ["subject_id", "time", "recommendation", "region", "not_assessable"]
+    assert list(from_cohort) == ["subject_id", "time", "recommendation", "region", "not_assessable", "stay_id"]
     assert set(from_cohort["region"].dropna()) == {1, 2}
     pd.testing.assert_frame_equal(pd.read_csv(out), from_cohort.loc[shuffled.index].reset_index(drop=True))
 

@@ -60,8 +60,15 @@ def test_only_real_boluses_count(tmp_path):
     assert features(tmp_path, inputs=inputs).loc[1, "fluid_last_hour"] == 500
 
 
-def test_two_like_boluses_at_one_minute_are_both_counted(tmp_path):
-    assert features(tmp_path, inputs=[given(225828, 20, 21, 500, category=BOLUS)] * 2).loc[1, "fluid_last_hour"] == 1000
+def test_two_like_orders_both_count_but_a_repeated_row_does_not(tmp_path):
+    inputs = [given(225828, 20, 21, 500, category=BOLUS, orderid=order) for order in (1, 2, 2)]
+    hour = features(tmp_path, inputs=inputs, outputs=[chart(226559, 30, 40, "ml")] * 2).loc[1]
+    assert (hour["fluid_last_hour"], hour["urine_last_hour"]) == (1000, 40)
+
+
+def test_a_transfusion_is_an_action_when_it_starts_but_its_volume_is_known_only_when_it_ends(tmp_path):
+    hours = features(tmp_path, inputs=[given(225168, 100, 150, 350, category="07-Blood Products")])
+    assert (hours.loc[1, "action"], *hours.loc[2:3, "fluid_last_8h"]) == ("fluids", 0, 350)
 
 
 def test_a_result_counts_from_when_it_was_stored_but_never_before_it_was_taken(tmp_path):
@@ -98,6 +105,11 @@ def test_comfort_care_ends_decisions(tmp_path):
 
 def rewrite(path, change):
     path.write_bytes(gzip.compress(change(gzip.decompress(path.read_bytes()).decode()).encode()))
+
+
+def test_a_stay_with_no_end_lasts_until_the_hospital_discharge(tmp_path):
+    rewrite(write_mimic4(tmp_path, LOW) / "icu/icustays.csv.gz", lambda text: text.replace(str(at(720)), ""))
+    assert read_mimic4(tmp_path).stays["discharged"].tolist() == [at(5000)]
 
 
 def test_headers_may_be_in_upper_case_and_the_folder_may_have_any_name(tmp_path):

@@ -6,7 +6,7 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.cohort import simulate_icu
 from forkpoint.features import hypotension_table
 from forkpoint.regions import RegionsConfig, learn_regions, predict
-from support.toy_ward import toy_ward, true_survival
+from support.toy_ward import diffuse_ward, toy_ward, true_survival
 
 
 def advice_of(model):
@@ -44,6 +44,30 @@ def test_it_stays_silent_when_treatment_does_nothing():
     models += [learn_regions(hypotension_table(simulate_icu(4000, seed, effects=False))).model for seed in range(3)]
     assert all(model.regions for model in models)
     assert sum(bool(advice_of(model)) for model in models) <= 1
+
+
+def test_confounding_that_is_spread_over_many_features_is_not_taken_for_an_effect():
+    wards = [diffuse_ward(6000, seed, 10 + 5 * seed, bent=bent) for seed in range(4) for bent in (False, True)]
+    models = [learn_regions(frame).model for frame in wards]
+    assert all(any(choice.advantage for choice in model.regions[0].choices) for model in models)
+    assert sum(bool(advice_of(model)) for model in models) <= 1
+    assert set(advice_of(learn_regions(diffuse_ward(12_000, 0, 20, effect=0.6)).model)) == {"drug"}
+
+
+def test_a_text_column_is_adjusted_for():
+    frame = diffuse_ward(8000, 0, 1)
+    bands = pd.qcut(frame.pop("x0"), 12, labels=[f"Band {letter}" for letter in "abcdefghijkl"])
+    frame = frame.assign(triage=bands, noise=np.random.default_rng(0).random(len(frame)), seen="01.02.2020")
+    assert advice_of(learn_regions(frame.drop(columns="triage")).model) == ["wait"]
+    learned = learn_regions(frame)
+    assert (advice_of(learned.model), "triage" in learned.adjusted_text) == ([], True)
+
+
+def test_a_feature_table_that_has_lost_a_column_keeps_its_scope(ward):
+    frame = hypotension_table(ward).frame.drop(columns="weight")
+    model = learn_regions(frame).model
+    assert (model.can_alert, predict(model, frame)["region"].notna().any()) == (True, True)
+    assert predict(model, frame.assign(comfort_care=1))["region"].isna().all()
 
 
 def test_a_patient_unlike_any_in_training_gets_no_advice(helpful):
@@ -106,6 +130,10 @@ def test_too_little_to_learn_from_gives_a_sound_model_without_advice(frame):
         (
             lambda f: f.assign(action=f["action"].where(f.index % 2 == 0, f["action"].str.title())),
             "look like one",
+        ),
+        (
+            lambda f: f.assign(went_to=np.where(f["died"], np.where(f["severity"] > 0, "morgue", "died"), "home")),
+            "went_to gives",
         ),
         (lambda f: f.assign(hadm_id=1.5), "hadm_id is an identifier"),
         (lambda f: f.assign(chart=7 * f["subject_id"] + 1000), "chart is an identifier"),

@@ -48,5 +48,7 @@ def plain_decider():
 
 def plain_bundle(advice=("fluids", None, None), origin="records"):
     about = {"flow": {}, "counts": {"training_patients": 1, "training_decisions": 1}, "candidates": (), "selected": ()}
-    training = Training(data_hash="", origin=origin, config=RegionsConfig(), seed=0, forkpoint_version="0", **about)
+    training = Training(
+        adjusted_text=(), data_hash="", origin=origin, config=RegionsConfig(), seed=0, forkpoint_version="0", **about
+    )
     return Bundle.of(plain_model(advice), training, {})

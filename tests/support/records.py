@@ -56,6 +56,7 @@ def given(item, start, end, amount=math.nan, rate=math.nan, rate_unit="", catego
         "amountuom": "ml",
         "rate": rate,
         "rateuom": rate_unit,
+        "orderid": 1,
         "patientweight": 80,
         "ordercategoryname": category,
         "statusdescription": "FinishedRunning",

@@ -38,9 +38,9 @@ def slow_features(events, now):
         mine = [event for event in known if event.concept == concept]
         return max(mine, key=lambda e: (e.time, not e.secondary, e.known, -e.value), default=None)
 
-    def total(concept, hours):
+    def total(concept, hours, otherwise=math.nan):
         recent = {(e.time, e.known, e.value) for e in known if e.concept == concept and e.time > now - 60 * hours}
-        return sum(value for *_, value in recent)
+        return sum(value for *_, value in recent) if recent else otherwise
 
     def rate_at(minute):
         rate = 0
@@ -65,7 +65,7 @@ def slow_features(events, now):
     features["low_map_readings"] = min(3, len({e.time for e in known if e.concept == "map" and e.value < 65}))
     features["urine_last_hour"], features["urine_last_8h"] = total("urine", 1), total("urine", 8)
     for suffix, hours in (("last_hour", 1), ("last_8h", 8), ("last_72h", 72)):
-        features[f"fluid_{suffix}"] = total("fluid_bolus", hours)
+        features[f"fluid_{suffix}"] = total("fluid_bolus", hours, 0)
         features[f"vasopressor_{suffix}"] = sum(rate * (end - start) for start, end, rate in pieces(hours))
     features["vasopressor_rate"], features["vasopressor_running"] = rate_at(now), float(rate_at(now) > 0)
     last_ran = now if rate_at(now) else max((end for _, end, rate in pieces(72) if rate), default=now - 72 * 60)

@@ -38,3 +38,14 @@ def toy_ward(patients, seed, effect, policy=None):
 
 def true_survival(effect, policy=None):
     return toy_ward(100_000, 999, effect, policy).attrs["survival"]
+
+
+def diffuse_ward(patients, seed, width, effect=0.0, bent=False):
+    """One decision each. The sum of many features, none of which tells much alone, drives treatment and death."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(patients, width))).add_prefix("x")
+    # Bent, a value is bad both when high and when low.
+    risk = 1.2 * ((frame.abs() - 0.8) / 0.6 if bent else frame).sum(axis=1) / np.sqrt(width)
+    treated = random.random(patients) < expit(risk)
+    died = random.random(patients) < expit(risk - 1.2 - effect * treated)
+    return frame.assign(subject_id=frame.index, time=0, action=np.where(treated, "drug", "wait"), died=died, followup=9)

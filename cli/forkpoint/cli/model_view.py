@@ -31,6 +31,8 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
     )
     say_counts("Cohort flow", "stays", training.flow)
     say(f"\nFeatures used: {', '.join(training.candidates)}")
+    if training.adjusted_text:
+        say(f"Text columns also adjusted for: {', '.join(training.adjusted_text)}")
     _say_regions(bundle)
     if bundle.model.evaluation:
         _say_evaluation(bundle.model.evaluation)
@@ -64,8 +66,8 @@ def _say_evaluation(evaluation: Evaluation) -> None:
     gain = evaluation.gain
     if not evaluation.advised_patients:
         say("  The model would have advised none of them, so its survival is the clinicians'.")
-    elif gain is None:
-        say("  None of them was treated as the model advises, so its gain cannot be estimated.")
+    elif gain is None or evaluation.advised_ess < LEAST_TELLING_ESS:
+        say("  Too few of them were treated as the model advises to say what it would gain.")
     else:
         verdict = "better" if gain.low > 0 else "WORSE" if gain.high < 0 else "no evidence of a difference"
         say(f"  Learned against clinicians: {verdict} ({gain.in_points()})")

@@ -36,7 +36,7 @@ STEPS: dict[str, tuple[dict[str, str], str]] = {
     "icu/icustays": (
         {"subject_id": ID, "hadm_id": ID, "stay_id": ID, "intime": TIME, "outtime": TIME},
         """CREATE TABLE stays AS
-        SELECT stay_id, subject_id, intime AS admitted, outtime AS discharged, died_at,
+        SELECT stay_id, subject_id, intime AS admitted, coalesce(outtime, dischtime) AS discharged, died_at,
                coalesce(died_at, greatest(dischtime, outtime)) AS last_seen,
                anchor_age + year(intime) - anchor_year AS age, gender AS sex,
                admissions.hadm_id IS NOT NULL AND patients.subject_id IS NOT NULL AS linked
@@ -64,24 +64,28 @@ STEPS: dict[str, tuple[dict[str, str], str]] = {
     "icu/outputevents": (
         {**CHARTED, "stay_id": ID, "value": NUMBER},
         """INSERT INTO raw BY NAME
-        SELECT stay_id, charttime AS time, storetime AS available, concept, secondary, valueuom AS unit, value
-        FROM {rows} JOIN outputevents_items USING (itemid)""",
+        SELECT stay_id, charttime AS time, storetime AS available, concept, secondary, valueuom AS unit, value,
+               if(row_number() OVER (PARTITION BY outputs) > 1, 'repeated row', NULL) AS dropped
+        FROM {rows} outputs JOIN outputevents_items USING (itemid)""",
     ),
     # A treatment is known to the team that gives it, however late they chart it, so `storetime` plays no part.
+    # But how much of a bag went in is known only when it ends.
     "icu/inputevents": (
         {"stay_id": ID, "itemid": ID, "starttime": TIME, "endtime": TIME}
         | dict.fromkeys(["amount", "rate", "patientweight"], NUMBER)
         | dict.fromkeys(["amountuom", "rateuom", "ordercategoryname", "statusdescription"], TEXT),
         """INSERT INTO raw BY NAME
         SELECT stay_id, starttime AS time, endtime AS ended, concept, secondary, patientweight AS weight,
+               if(kind = 'amount', endtime, NULL) AS available,
                if(kind = 'infusion', rate, amount) AS value,
                coalesce(if(kind = 'infusion', rateuom, amountuom), 'none given') AS unit,
                CASE
+                   WHEN row_number() OVER (PARTITION BY inputs) > 1 THEN 'repeated row'
                    WHEN lower(statusdescription) = 'rewritten' THEN 'rewritten order'
                    WHEN category <> coalesce(ordercategoryname, '') THEN 'not ordered as a bolus'
                    WHEN kind = 'amount' AND endtime > starttime + INTERVAL 60 MINUTE THEN 'given over more than an hour'
                END AS dropped
-        FROM {rows} JOIN inputevents_items USING (itemid)""",
+        FROM {rows} inputs JOIN inputevents_items USING (itemid)""",
     ),
 }
 

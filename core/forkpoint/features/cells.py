@@ -23,7 +23,7 @@ FORMULA_START = r"[=+\-@\t\r]"
 
 def as_labels(column: Column) -> Column:
     """Text, with nothing for an empty cell. Whole numbers read the same whether or not they were stored as floats."""
-    if is_float_dtype(column) and (column.dropna().astype(float) % 1 == 0).all():
+    if is_float_dtype(column) and (column.dropna().astype(float) % 1 == 0).all() and column.abs().max() < 2**63:
         column = column.astype("Int64").astype("str")
     labels = column.astype("str").str.strip()
     # R writes a missing value as NA. "None" is a treatment.
@@ -35,7 +35,10 @@ def is_text(column: Column) -> bool:
     if is_numeric_dtype(column):
         return False
     cells = _spelled(column.dropna().head(10_000)).dropna()
-    return len(cells) > 0 and not cells.str.fullmatch(r"[<>=$€£ ]*[+-]?[\d.,' ]+(e[+-]?\d+)?\s*[a-z%/]*").any()
+    return (
+        len(cells) > 0
+        and not cells.str.fullmatch(r"[<>=$€£ ]*[+-]?[\d,' ]*\.?[\d,]+(e[+-]?\d+)?\s*[a-z%/]*").mean() > 0.5
+    )
 
 
 def as_numbers(name: str, column: Column, where: Locate) -> Floats:

@@ -42,7 +42,7 @@ def hypotension_spec() -> FeatureSpec:
     features = (
         Feature(name="hours_in_icu", label="time in the ICU", unit="h", measure=Measure.HOURS_IN_STAY),
         *readings,
-        *_windowed("urine", "mL", Measure.TOTAL, "urine", longest=8),
+        *_windowed("urine", "mL", Measure.CHARTED_TOTAL, "urine", longest=8),
         *_windowed("fluid", "mL", Measure.TOTAL, "fluid_bolus"),
         Feature(name="vasopressor_running", label="vasopressor running", measure=Measure.PRESSOR_RUNNING),
         Feature(name="vasopressor_rate", label="vasopressor rate", unit="mcg/kg/min", measure=Measure.PRESSOR_RATE),

@@ -26,11 +26,12 @@ READING, AMOUNT, INFUSION = range(3)
     HOURS_IN_STAY,
     LOW_READINGS,
     TOTAL,
+    CHARTED_TOTAL,
     PRESSOR_RATE,
     PRESSOR_RUNNING,
     PRESSOR_DOSE,
     HOURS_OFF_PRESSOR,
-) = range(10)
+) = range(11)
 MINUTE = HOUR // 60
 
 
@@ -124,13 +125,14 @@ def add_up_rates(
 
 @compiled
 def total(events: Events, concepts: Ints, amounts: Ints, count: int, concept: int, since: int) -> float:
-    result = 0.0
+    """NaN if there is nothing to add."""
+    result, any_found = 0.0, False
     for position in range(count - 1, -1, -1):
         if events[amounts[position]]["time"] <= since:
             break
         if concepts[amounts[position]] == concept:
-            result += events[amounts[position]]["value"]
-    return result
+            result, any_found = result + events[amounts[position]]["value"], True
+    return result if any_found else np.nan
 
 
 @compiled
@@ -249,8 +251,9 @@ def run(
                         value = (now - events[standing]["time"]) / HOUR
                 elif measure == LOW_READINGS:
                     value = low_count
-                elif measure == TOTAL:
+                elif measure in (TOTAL, CHARTED_TOTAL):
                     value = total(events, concepts, amounts, amount_count, concept, since)
+                    value = 0.0 if measure == TOTAL and np.isnan(value) else value
                 elif measure == PRESSOR_RATE:
                     value = rate[step_count - 1] if step_count else 0.0
                 elif measure == PRESSOR_RUNNING:

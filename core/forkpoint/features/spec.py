@@ -27,6 +27,8 @@ class Measure(StrEnum):
     """At how many moments the concept read under `below`, counted up to `up_to`. A spec has at most one."""
     TOTAL = "total"
     """The sum of an amount over the last `hours`."""
+    CHARTED_TOTAL = "charted_total"
+    """The same, but missing if none was charted: no record of urine is not a record of none."""
     PRESSOR_RATE = "pressor_rate"
     """All infusions in norepinephrine equivalents; missing while one runs at an unknown dose."""
     PRESSOR_RUNNING = "pressor_running"

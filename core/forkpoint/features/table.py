@@ -50,7 +50,8 @@ class DecisionTable:
                 raise ForkpointError(f"{where(int(frame[name].isna().argmax()))}: {name} is empty")
         spec = hypotension_spec()
         # A table that `forkpoint features` wrote keeps its scope, even where its file had no room to say so.
-        return cls(frame, spec if set(frame.columns).issuperset(spec.names) else None, faults=faults)
+        scoped = all(requirement.condition.feature in frame for requirement in spec.scope)
+        return cls(frame, spec if scoped else None, faults=faults)
 
     @property
     def features(self) -> list[str]:
@@ -58,6 +59,11 @@ class DecisionTable:
         withheld = {*NOT_FEATURES, *(f.name for f in (self.spec.features if self.spec else ()) if f.for_scope)}
         numeric = (str(name) for name, kind in self.frame.dtypes.items() if kind == np.float64 or name in self.faults)
         return [name for name in numeric if name not in withheld]
+
+    @property
+    def text_columns(self) -> list[str]:
+        numeric = {*NOT_FEATURES, *self.faults, *self.frame.select_dtypes(np.float64).columns}
+        return [name for name in self.frame.columns if name not in numeric]
 
     @property
     def scope(self) -> tuple[Requirement, ...]:
@@ -76,7 +82,7 @@ class DecisionTable:
         """These features, as (rows, features)."""
         require_columns("the table", list(self.frame.columns), names)
         if faulty := [name for name in names if name in self.faults]:
-            raise ForkpointError(self.faults[faulty[0]])
+            raise ForkpointError(f"{self.faults[faulty[0]]} (the config's features can leave a column out)")
         if text := [name for name in names if self.frame[name].dtype != np.float64]:
             raise ForkpointError(f"the table's column {text[0]} holds text, where numbers are needed")
         chosen = self.frame[list(names)]

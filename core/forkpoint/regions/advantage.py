@@ -10,12 +10,14 @@ import numpy as np
 from scipy.stats import norm
 
 from forkpoint.base.records import Floats
+from forkpoint.regions.additive import additive_terms
 from forkpoint.regions.decisions import Decisions, distinct
 from forkpoint.regions.model import Interval
 
 LEAST_PATIENTS = 30
 """That had the action, and that had another."""
 LEAST_OF_EACH_OUTCOME = 10
+PATIENTS_PER_CONTROL = 3
 LEAST_PROPENSITY = 0.02
 LEAST_OVERLAP = 0.9
 """The share of the region's rows in which clinicians might really have taken the action."""
@@ -40,12 +42,18 @@ def estimate_advantages(region: Decisions, propensity: Floats, survival: Floats)
         return {}
     taken = region.action[:, None] == present
     chance = propensity[:, present] / propensity[:, present].sum(axis=1, keepdims=True)
-    # Effects are measured from the first action. The intercept absorbs any regional bias of the outcome model.
-    design = np.column_stack([np.ones(len(region)), (taken - chance)[:, 1:]])
-    outcome = region.survived - survival
+    # Effects are measured from the first action. What the two models have left unexplained of each feature's part in
+    # this region is taken out here, without shrinkage, because their errors point the same way.
+    controls = np.column_stack([np.ones(len(region)), survival, chance[:, 1:], additive_terms(region.confounders)])
+    if region.patients < PATIENTS_PER_CONTROL * controls.shape[1]:
+        return {}
+    residuals = np.column_stack([region.survived - survival, (taken - chance)[:, 1:]])
+    residuals -= controls @ np.linalg.lstsq(controls.T @ controls, controls.T @ residuals, rcond=1e-10)[0]
+    outcome, design = residuals[:, 0], residuals[:, 1:]
     influence = np.linalg.pinv(design)  # (coefficients, rows)
     coefficients = influence @ outcome
-    residual = outcome - design @ coefficients
+    # The controls have used up some of the patients' freedom to differ.
+    residual = (outcome - design @ coefficients) / np.sqrt(1 - controls.shape[1] / region.patients)
     starts = np.flatnonzero(np.diff(region.patient, prepend=-1))
     advantages = {}
     for position, action in enumerate(present):
@@ -54,8 +62,7 @@ def estimate_advantages(region: Decisions, propensity: Floats, survival: Floats)
             continue
         if np.mean(chance[:, position] >= LEAST_PROPENSITY) < LEAST_OVERLAP:
             continue
-        contrast = (present == action) - taken.mean(axis=0)
-        contrast[0] = 0
+        contrast = ((present == action) - taken.mean(axis=0))[1:]
         weights = contrast @ influence
         clustered = np.sum(np.add.reduceat(weights * residual, starts) ** 2)
         # An action whose few patients all happened to live looks too certain by its own residuals alone.

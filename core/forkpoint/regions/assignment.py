@@ -42,9 +42,7 @@ class Assigner:
             raise ForkpointError(f"the model needs {self._width} features in each row")
         rows = len(features)
         region, obstacle, unfamiliar = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows, bool)
-        step = max(1, CELLS_AT_ONCE // self._tests.count)
-        for start in range(0, rows, step):
-            part = slice(start, start + step)
+        for part in self._tests.parts(rows):
             region[part], obstacle[part], unfamiliar[part] = self._assign(features[part])
         return Assignment(region, obstacle, unfamiliar)
 
@@ -65,18 +63,29 @@ class Assigner:
         return region, self._scope_obstacle[first_failure] + unmeasured, (region > 0) & ~familiar
 
 
+def rule_met(rules: Sequence[Sequence[Condition]], names: Sequence[str], features: Floats) -> Ints:
+    """For rows that are known to be in scope, the position of the rule that each meets, or -1."""
+    tests = _Tests([*rules, ()], names)
+    met = np.concatenate([tests.run(features[part])[0].argmax(axis=0) for part in tests.parts(len(features))])
+    return np.where(met < len(rules), met, -1)
+
+
 class _Tests:
     """Groups of conditions, all tested in a few array operations."""
 
-    def __init__(self, groups: Sequence[list[Condition]], inputs: Sequence[str]) -> None:
+    def __init__(self, groups: Sequence[Sequence[Condition]], inputs: Sequence[str]) -> None:
         anything = Condition(feature=inputs[0], missing=True)
         groups = [group or [anything] for group in groups]
         flat = [condition for group in groups for condition in group]
-        self.count = len(flat)
         self._starts = offsets_of([len(group) for group in groups])[:-1]
         self._column = np.array([inputs.index(condition.feature) for condition in flat])
         self._low, self._high = np.array([condition.bounds for condition in flat]).T[:, :, None]
         self._missing = np.array([[condition.missing] for condition in flat])
+
+    def parts(self, rows: int) -> list[slice]:
+        """Runs of rows that are short enough to be tested in the processor's cache."""
+        step = max(1, CELLS_AT_ONCE // len(self._column))
+        return [slice(start, start + step) for start in range(0, rows, step)]
 
     def run(self, features: Floats) -> tuple[Flags, Flags]:
         """Whether each row passes each group, and whether it might if its missing values were measured."""

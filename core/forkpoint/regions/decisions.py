@@ -15,6 +15,8 @@ from forkpoint.features.hypotension import ACTIONS
 from forkpoint.features.table import DecisionTable
 
 MOST_ACTIONS = 100
+MOST_LEVELS = 50
+LEAST_LEVEL_PATIENTS = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Decisions:
     labels: tuple[str, ...]
     features: Floats
     """(rows, names)"""
+    levels: Flags
+    """(rows, levels): the common values of text columns. They are adjusted for, but make no rules."""
+    level_columns: tuple[str, ...]
+    """The column that each level is of."""
     action: Ints
     patient: Ints
     stay: Ints
@@ -39,11 +45,10 @@ class Decisions:
     def of(cls, table: DecisionTable, features: tuple[str, ...] | None) -> Self:
         frame = table.frame
         require_columns("the table", list(frame.columns), ["action", "died", "followup"])
-        names = tuple(sorted(set(map(column_name, features)) if features else table.features))
-        if outside := [name for name in names if name not in table.features]:
-            raise ForkpointError(
-                f"the config's features name {outside[0]}, which is not a numeric feature of the table"
-            )
+        wanted = sorted(set(map(column_name, features)) if features else table.features + table.text_columns)
+        names = tuple(name for name in wanted if name in table.features)
+        if outside := [name for name in wanted if name not in table.features + table.text_columns]:
+            raise ForkpointError(f"the config's features name {outside[0]}, which is not a feature of the table")
         patient = pd.factorize(frame["subject_id"], sort=True)[0]
         keys = [name for name in ("subject_id", "stay_id") if name in frame]
         stay = np.asarray(frame.groupby(keys, dropna=False).ngroup(), np.int64)
@@ -60,7 +65,10 @@ class Decisions:
         if not measured.any():
             raise ForkpointError("the table has no numeric feature with a value in any decision")
         names = tuple(compress(names, measured))
-        return cls(table, names, labels, values[:, measured], action, patient[row], stay[row], step, survived, row)
+        text = frame[[name for name in wanted if name in table.text_columns]].take(row)
+        levels, level_columns = _common_levels(text, patient[row])
+        described = table, names, labels, values[:, measured], levels, level_columns
+        return cls(*described, action, patient[row], stay[row], step, survived, row)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -68,6 +76,10 @@ class Decisions:
     @property
     def patients(self) -> int:
         return distinct(self.patient)
+
+    @property
+    def confounders(self) -> Floats:
+        return np.column_stack([self.features, self.levels]) if self.level_columns else self.features
 
     def column(self, name: str) -> Floats:
         return self.features[:, self.names.index(name)]
@@ -90,6 +102,18 @@ def distinct(ordered: Ints) -> int:
     return int(np.count_nonzero(np.diff(ordered))) + bool(len(ordered))
 
 
+def _common_levels(text: pd.DataFrame, patient: Ints) -> tuple[Flags, tuple[str, ...]]:
+    """Whether each row has each of a column's commonest values. Dates and free text have none."""
+    levels, columns = [], []
+    for name in text.columns:
+        codes = pd.factorize(text[name].astype("str").str.strip().str.casefold(), sort=True)[0]
+        patients = pd.Series(patient).groupby(codes).nunique().drop(-1, errors="ignore").nlargest(MOST_LEVELS)
+        for code in patients.index[patients >= LEAST_LEVEL_PATIENTS]:
+            levels.append(codes == code)
+            columns.append(name)
+    return np.array(levels, bool).reshape(-1, len(text)).T, tuple(columns)
+
+
 def _coded(actions: "pd.Series[str]") -> tuple[tuple[str, ...], Ints]:
     codes, found = pd.factorize(actions)
     if len(found) > MOST_ACTIONS:
@@ -110,7 +134,10 @@ def _check_stays(frame: pd.DataFrame, stay: Ints, order: Ints) -> None:
     same_stay = np.append(np.diff(stay[order]) == 0, False)
     for fault, rows in (
         ("has a row where died is empty", np.isnan(died)),
-        ("has two rows for one time", same_stay & (time == np.roll(time, -1))),
+        (
+            "has two rows for one time; if they are of different stays, add a stay_id column",
+            same_stay & (time == np.roll(time, -1)),
+        ),
         (
             "has rows that disagree on died, which must say on every row how follow-up ended",
             same_stay & (died != np.roll(died, -1)),

@@ -50,7 +50,10 @@ def describe_region(
 
 
 def familiar_ranges(training: Decisions, inputs: tuple[str, ...]) -> tuple[Condition, ...]:
-    """Each input's range, widened by a tenth and rounded outwards so that it shows no patient's value."""
+    """Each input's range, widened by a tenth and rounded outwards so that it shows no patient's value.
+
+    What a missing value means is for the rules to say.
+    """
     ranges = []
     for name in inputs:
         if name in training.names and not np.isnan(values := training.column(name)).all():
@@ -58,7 +61,7 @@ def familiar_ranges(training: Decisions, inputs: tuple[str, ...]) -> tuple[Condi
             margin = FAMILIAR_MARGIN * (high - low or abs(high) or 1)
             decimals = -math.floor(math.log10(margin))
             low, high = round(low - margin, decimals), round(high + margin, decimals)
-            ranges.append(Condition(feature=name, low=low, high=high, missing=bool(np.isnan(values).any())))
+            ranges.append(Condition(feature=name, low=low, high=high, missing=True))
     return tuple(ranges)
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from forkpoint.base.progress import Progress, silent
-from forkpoint.base.records import Flags, Floats, Ints
+from forkpoint.base.records import Flags, Floats
 from forkpoint.features.conditions import Condition
 from forkpoint.features.table import DecisionTable
 from forkpoint.regions.advantage import choose_advice, estimate_advantages
-from forkpoint.regions.assignment import Assigner
+from forkpoint.regions.assignment import Assigner, rule_met
 from forkpoint.regions.bootstrap import Mapper
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.decision_points import find_decision_points, neighbour_radius
@@ -40,6 +40,8 @@ class Learned:
     model: RegionModel
     candidates: tuple[str, ...]
     """Every feature that was learned from."""
+    adjusted_text: tuple[str, ...]
+    """The text columns that were adjusted for too."""
     selected: tuple[str, ...]
     """Those in the kernel, which rules may use."""
     counts: dict[str, int]
@@ -75,7 +77,7 @@ def learn_from(decisions: Decisions, config: RegionsConfig, seed: int, mapper: M
     shapes_rules = _shaping_rows(training, random)
 
     shape = _shape(training.take(shapes_rules), config, random, progress)
-    region = _regions_of(training, shape.rules)
+    region = rule_met(shape.rules, training.names, training.features)
 
     progress("Adjusting for confounding")
     with threadpool_limits(os.cpu_count()):
@@ -126,7 +128,9 @@ def learn_from(decisions: Decisions, config: RegionsConfig, seed: int, mapper: M
     }
     arrays = {**shape.arrays, "behaviour": mdp.behaviour, "transitions": mdp.transitions}
     arrays |= {f"q_{name}": q for name, q in q_values.items()} | reference_arrays(training, region, len(regions))
-    return Learned(model, training.names, tuple(shape.selected), counts, arrays)
+    return Learned(
+        model, training.names, tuple(dict.fromkeys(training.level_columns)), tuple(shape.selected), counts, arrays
+    )
 
 
 def _hold_out(decisions: Decisions, share: float, random: np.random.Generator) -> tuple[Decisions, Decisions]:
@@ -166,17 +170,6 @@ def _shape(shaping: Decisions, config: RegionsConfig, random: np.random.Generato
         "similarity": np.array([math.exp(-(radius**2))]),
     }
     return _Shape(rules, selected, int(is_decision_point.sum()), arrays)
-
-
-def _regions_of(decisions: Decisions, rules: list[tuple[Condition, ...]]) -> Ints:
-    """The position of the rule that each decision meets, or -1."""
-    region = np.full(len(decisions), -1)
-    for position, rule in enumerate(rules):
-        meets = np.ones(len(decisions), bool)
-        for condition in rule:
-            meets &= condition.holds(decisions.column(condition.feature))
-        region[meets] = position
-    return region
 
 
 def _inputs(training: Decisions, shape: _Shape) -> tuple[str, ...]:

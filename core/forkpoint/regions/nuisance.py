@@ -1,15 +1,20 @@
 """What clinicians would do, and how a patient would fare, given every feature. These adjust for confounding."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 from forkpoint.base.records import Floats, Ints
+from forkpoint.regions.additive import additive_terms
 from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.ranking import varying
 
 FOLDS = 3
+MOST_ADDITIVE_ROWS = 50_000
 LEAST_PROPENSITY = 1e-3
 
 
@@ -32,11 +37,13 @@ def cross_fit(training: Decisions, held_out: Decisions, random: np.random.Genera
     for number in (folds := np.unique(fold)):
         own = fold == number
         others = training.take(~own)
-        asked = np.concatenate([training.features[own], held_out.features])
-        chances = _chances(others.features, others.action, actions, asked)
+        asked = np.concatenate([training.confounders[own], held_out.confounders])
+        chances = _chances(others.confounders, others.action, actions, asked)
         propensity[own] = chances[: own.sum()]
         held_out_propensity += chances[own.sum() :] / len(folds)
-        survival[own] = _chances(others.features, others.survived.astype(np.int64), 2, training.features[own])[:, 1]
+        survival[own] = _chances(others.confounders, others.survived.astype(np.int64), 2, training.confounders[own])[
+            :, 1
+        ]
     return Nuisance(propensity, survival, held_out_propensity)
 
 
@@ -45,18 +52,32 @@ def _chances(features: Floats, classes: Ints, width: int, asked: Floats) -> Floa
     chances = np.zeros((len(asked), width))
     present, counts = np.unique(classes, return_counts=True)
     if len(present) > 1 and (usable := varying(features)).any():
+        both = np.concatenate([features, asked])[:, usable]
+        # Risk that is spread thinly over many features escapes shallow trees, in both models alike, and would pass for
+        # an effect of treatment. An additive score catches it, and the trees add the rest.
+        both = np.column_stack([both, _additive_scores(both, classes)])
         model = HistGradientBoostingClassifier(
-            max_iter=int(np.clip(np.sqrt(len(classes)) / 2, 10, 100)),
-            learning_rate=0.12,
+            max_iter=int(np.clip(np.sqrt(len(classes)) / 4, 30, 60)),
+            learning_rate=0.15,
             max_depth=3,
             min_samples_leaf=50,
             l2_regularization=5,
-            max_bins=63,
             early_stopping=False,
             random_state=0,
         )
-        chances[:, present] = model.fit(features[:, usable], classes).predict_proba(asked[:, usable])
+        chances[:, present] = model.fit(both[: len(classes)], classes).predict_proba(both[len(classes) :])
     else:
         chances[:, present] = counts / max(len(classes), 1)
     chances = np.maximum(chances, LEAST_PROPENSITY)
     return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+
+def _additive_scores(features: Floats, classes: Ints) -> Floats:
+    """Every row's log-odds, from a logistic regression on the first rows, which `classes` belong to."""
+    terms = additive_terms(features)
+    rows = slice(0, len(classes), -(-len(classes) // MOST_ADDITIVE_ROWS))
+    if len(np.unique(classes[rows])) < 2:
+        rows = slice(0, len(classes))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LogisticRegression(C=0.1, tol=1e-3).fit(terms[rows], classes[rows])
+    return np.asarray(model.decision_function(terms))

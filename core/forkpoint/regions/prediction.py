@@ -13,10 +13,12 @@ def predict(model: RegionModel, table: DecisionTable | pd.DataFrame) -> pd.DataF
         table = DecisionTable.of(table)
     assigner = Assigner(model)
     assignment = assigner.assign(table.matrix(model.inputs))
+    stay = {"stay_id": table.frame["stay_id"]} if "stay_id" in table.frame else {}
     return table.frame[list(KEYS)].assign(
         recommendation=pd.Categorical.from_codes(assigner.advised(assignment), pd.Index(model.actions)).astype("str"),
         region=pd.arrays.IntegerArray(assignment.region, assignment.region == 0),
         not_assessable=pd.Categorical.from_codes(assignment.obstacle - 1, pd.Index(assigner.obstacles[1:])).astype(
             "str"
         ),
+        **stay,
     )

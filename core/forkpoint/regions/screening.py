@@ -22,13 +22,16 @@ TELLING = 0.99
 def screened_decisions(table: DecisionTable, features: tuple[str, ...] | None) -> Decisions:
     decisions = Decisions.of(table, features)
     followup, time = table.matrix(["followup", "time"], decisions.row).T
-    for name in decisions.names:
+    for name, values in zip(decisions.names + decisions.level_columns, decisions.confounders.T, strict=True):
         if table.spec and name in table.spec.names:
             continue
-        values = decisions.column(name)
-        if IDENTIFIER_NAME.fullmatch(name) or _numbers_patients(values, decisions):
+        if name in decisions.names and (IDENTIFIER_NAME.fullmatch(name) or _numbers_patients(values, decisions)):
             fault = "is an identifier"
-        elif _tells_death(values, decisions) or _tells_followup(values, followup, time):
+        elif (
+            _tells_death(values, decisions)
+            or _marks_death(values, decisions)
+            or _tells_followup(values, followup, time)
+        ):
             fault = "gives the outcome away"
         else:
             continue
@@ -56,6 +59,14 @@ def _tells_death(values: Floats, decisions: Decisions) -> bool:
             if max(auc, 1 - auc) >= TELLING:
                 return True
     return False
+
+
+def _marks_death(values: Floats, decisions: Decisions) -> bool:
+    """A yes-or-no that only the dead have, such as one of several spellings of "expired"."""
+    marked = values == 1
+    if not (marked | (values == 0)).all() or distinct(decisions.patient[marked]) < 2 * LEAST_OF_EACH_OUTCOME:
+        return False
+    return bool(decisions.survived.mean() > 0.25 and not decisions.survived[marked].any())
 
 
 def _tells_followup(values: Floats, followup: Floats, time: Floats) -> bool:

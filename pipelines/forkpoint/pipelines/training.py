@@ -47,6 +47,7 @@ def train_regions(
         flow=table.flow,
         counts=learned.counts,
         candidates=learned.candidates,
+        adjusted_text=learned.adjusted_text,
         selected=learned.selected,
     )
     bundle = Bundle.of(learned.model, training, learned.arrays)

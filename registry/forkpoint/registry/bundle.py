@@ -38,6 +38,7 @@ class Training(Record):
     flow: dict[str, int]
     counts: dict[str, int]
     candidates: tuple[str, ...]
+    adjusted_text: tuple[str, ...]
     selected: tuple[str, ...]
 
 
