@@ -111,6 +111,15 @@ def test_one_feeds_clock_does_not_age_anothers_patients():
     assert len(Monitor(DECIDER, "m/1").process([*entries, Entry(FEED, "", [told(80, (80, "map", 50))])]).alerts) == 2
 
 
+def test_a_large_backlog_is_sent_in_parts():
+    decider, sizes = plain_decider(), []
+    extract = decider.extract
+    decider.extract = lambda *asked: sizes.append(asked[2].events.nbytes) or extract(*asked)
+    flood = told(70, *[(60, "heart_rate", 80)] * 100_000)
+    assert len(alerts_of(*[flood] * 12, ENTERING, monitor=Monitor(decider, "m/1"))) == 1
+    assert max(sizes) < sum(sizes) / 3
+
+
 def test_a_change_of_model_applies_from_its_place_in_the_log():
     assert [alert.model for alert in alerts_of(ENTERING, ModelChange("m/2"), Tick(71 * MINUTE))] == ["m/1", "m/2"]
 

@@ -86,3 +86,14 @@ def test_an_unreachable_redis_is_one_message_without_its_password():
     port = free_port()
     message = refusal("alerts", env={"FORKPOINT_REDIS_URL": f"redis://:secret@127.0.0.1:{port}"})
     assert (f"Redis at redis://127.0.0.1:{port} cannot be used" in message, "secret" in message) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "command"),
+    [
+        ("REDIS", "redis://127.0.0.1:1?ssl=true", ["alerts"]),
+        ("LEDGER", "postgresql://127.0.0.1:x/db", ["models", "list"]),
+    ],
+)
+def test_a_malformed_url_is_one_message(name, url, command):
+    assert "URL" in refusal(*command, env={f"FORKPOINT_{name}_URL": url})

@@ -74,6 +74,8 @@ def test_ctrl_c_during_training_leaves_no_ray_behind(home):
 @pytest.fixture
 def clone(tmp_path):
     """The working tree as a fresh repository."""
+    if not shutil.which("git"):
+        pytest.skip("needs git")
     ignored = shutil.ignore_patterns(".venv", ".git", "__pycache__", ".*_cache", ".hypothesis")
     folder = shutil.copytree(ROOT, tmp_path / "clone", ignore=ignored)
     git = [

@@ -1,25 +1,31 @@
 """`forkpoint up`, as an operator meets it."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import redis
 
+from forkpoint.base.errors import ForkpointError
+from forkpoint.features import DecisionTable
+from forkpoint.pipelines.training import train_regions
 from forkpoint.registry.models import Registry
 from forkpoint.services import Client, Event
 from support.models import plain_bundle
-from support.processes import ANY_PORTS, FORKPOINT, by_id, eventually, processes_of, refusal, reported, up
+from support.processes import ANY_PORTS, FORKPOINT, by_id, eventually, forkpoint, processes_of, refusal, reported, up
+from support.toy_ward import toy_ward
 
 
 def test_live_alerts_equal_offline_ones_and_outlast_the_stack(registry, home, ward_folder):
     offline = reported("replay", ward_folder, "--offline")["alerts"]
     with up(home) as stack:
         assert reported("replay", ward_folder)["alerts"] == offline
-        assert reported("replay", ward_folder)["alerts"] == []
+        assert reported("replay", ward_folder)["alerts"] == offline
         assert "already running" in refusal("up", "--model", "icu", *ANY_PORTS)
         with pytest.raises(redis.AuthenticationError):
             redis.Redis("127.0.0.1", stack.ports.redis, protocol=2, retry=None).ping()
@@ -42,12 +48,38 @@ def test_killing_each_process_during_a_replay_loses_and_doubles_nothing(registry
         assert by_id(alert for _, alert in client.alerts()) == by_id(offline)
 
 
+def moved_on(client):
+    with suppress(ForkpointError):
+        client.publish([Event("bed-4", "map", 50, datetime.now(UTC))])
+        return True
+
+
+def test_a_champion_that_cannot_alert_leaves_the_last_good_one_serving_even_without_a_cache(
+    registry, home, ward_folder
+):
+    useless, _ = train_regions(DecisionTable.of(toy_ward(50, 0, 0)), "icu", use_ray=False)
+    assert "A stack keeps the last version that can" in forkpoint("models", "promote", useless).stderr
+    with up(home) as stack:
+        first = reported("replay", ward_folder, "--stays=5")
+        shutil.rmtree(registry.settings.registry_folder("cache"))
+        for name in ("features", "alerts"):
+            stack.child(name).kill()
+        with Client() as client:
+            now = datetime.now(UTC)
+            readings = [Event("new", "map", 58, now - timedelta(minutes=minutes)) for minutes in range(3)]
+            client.publish(
+                [Event("new", "admission", 1, now - timedelta(hours=2)), Event("new", "heart_rate", 90, now), *readings]
+            )
+            [alert] = eventually(lambda: [alert for _, alert in client.alerts() if alert["feed"] == "live"])
+    assert first["model"] == alert["model"] == "icu/1"
+
+
 def test_a_live_patient_raises_an_alert_and_a_promotion_reaches_the_bedside(home):
 
     registry, now = Registry(), datetime.now(UTC)
     first, second = (registry.register("icu", plain_bundle([advice, None, None]), 0) for advice in ("fluids", "both"))
     registry.promote(first)
-    with up(home), Client() as client:
+    with up(home) as stack, Client() as client:
         client.publish([Event("bed-4", "admission", 1, now - timedelta(hours=2))])
         client.publish(Event("bed-4", "map", 58, now - timedelta(minutes=minutes)) for minutes in (2, 1, 0))
         eventually(lambda: list(client.alerts()))
@@ -56,6 +88,9 @@ def test_a_live_patient_raises_an_alert_and_a_promotion_reaches_the_bedside(home
         advice = [(alert["model"], alert["guidance"]["advice"]) for _, alert in client.alerts()]
         with subprocess.Popen([FORKPOINT, "alerts", "--follow"], stdout=subprocess.PIPE, text=True) as following:
             assert "stay bed-4 entered a region of icu/1" in following.stdout.readline()
+            stack.child("redis").kill()
+            eventually(lambda: moved_on(client))
+            assert any("Region 2" in line for line in following.stdout)
             following.send_signal(signal.SIGINT)
     assert advice == [("icu/1", "fluids"), ("icu/2", "both")]
 

@@ -39,9 +39,10 @@ def client(redis_server, monkeypatch):
 
 @pytest.fixture
 def new_worker(redis_server):
-    return lambda decider=None, champion=lambda: "m/1": worker.Worker(
-        connect(redis_server.url), decider or plain_decider(), champion
-    )
+    def made(decider=None, model="m/1"):
+        return worker.Worker(connect(redis_server.url), decider or plain_decider(), model, lambda: model)
+
+    return made
 
 
 def regions(client):
@@ -145,11 +146,36 @@ def test_a_discharged_stay_leaves_no_state_and_raises_no_alert(client, new_worke
         client.publish(events)
         running.step()
     assert (regions(client), redis_server.client.hlen(SHARD.key("stays"))) == ([], 0)
+    [(_, letter)] = redis_server.client.xrange(DEAD_LETTERS)
+    assert b"reuses the id of a discharged stay" in letter[b"reason"]
+
+
+def test_an_impossible_value_is_reported_and_changes_nothing(client, new_worker, redis_server):
+    client.publish([*entering(), Event("bed-4", "map", 7.7, ago(0))])
+    new_worker().step()
+    [(_, letter)] = redis_server.client.xrange(DEAD_LETTERS)
+    assert (regions(client), letter[b"reason"]) == ([1], b"a value of map is outside 10 to 250")
+
+
+def test_simulated_patients_are_never_on_the_live_feed(client, new_worker, redis_server):
+    with Client(redis_server.url, simulated=True) as simulation:
+        simulation.publish(entering())
+    new_worker().step()
+    assert [(alert["feed"], alert["simulated"]) for _, alert in client.alerts()] == [("simulated", True)]
+    with pytest.raises(ForkpointError, match="only for real patients"):
+        Client(redis_server.url, feed="live", simulated=True)
+
+
+def test_a_replay_is_never_decided_by_another_registrys_version_of_that_name(new_worker, redis_server):
+    pinned = log_pb2.Entry(feed="replay", model="m/1", bundle_hash="another").SerializeToString()
+    redis_server.client.xadd(Shard(REPLAY, 0).key("events"), {"entry": pinned})
+    new_worker().step()
+    assert b"another registry" in redis_server.client.xrange(DEAD_LETTERS)[0][1][b"reason"]
 
 
 def test_a_worker_for_replays_leaves_live_events_alone(client, new_worker, redis_server):
     client.publish(entering())
-    new_worker(champion=None).step()
+    new_worker(model="").step()
     assert not redis_server.client.keys("forkpoint:progress:live:*")
     new_worker().step()
     assert regions(client) == [1]
@@ -199,7 +225,7 @@ def test_a_version_that_the_services_have_lost_blocks_nothing(client, new_worker
 @given(st.integers(0, 60), st.binary(max_size=6), st.sampled_from([LIVE, REPLAY]))
 def test_decoding_survives_any_damage(place, noise, lane):
     message = log_pb2.Message(clock=5, stay_id="bed-4", concepts=["map"], values=[50], times=[5], secondary=[True])
-    sound = log_pb2.Entry(feed="live", model="m/1" * (lane == REPLAY), messages=[message]).SerializeToString()
+    sound = log_pb2.Entry(feed="ward", model="m/1" * (lane == REPLAY), messages=[message]).SerializeToString()
     entry, faults = codec.decode_entry(
         Shard.of(lane, "bed-4"), b"5-0", sound[:place] + noise + sound[place + len(noise) :]
     )
@@ -211,8 +237,9 @@ def test_decoding_survives_any_damage(place, noise, lane):
     ("event", "message"),
     [
         (Event("bed-4", "MAP", 60, ago(0)), "is not a concept"),
-        (Event("bed-4", "map", 60, datetime(2026, 1, 1)), "needs a time zone"),
+        (Event("bed-4", "map", 60, datetime(2026, 1, 1)), "with a time zone"),
         (Event("bed-4", "map", 60, ago(-5000)), "more than a day ahead"),
+        (Event("bed-4", "map", None, ago(0)), "needs a number"),
         (Event("bed\n4", "map", 60, ago(0)), "printable"),
     ],
 )

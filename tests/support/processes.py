@@ -79,10 +79,11 @@ class Up:
         self.redis_url, self.ports = record["redis_url"], Ports(**record["ports"])
 
     def child(self, name):
-        children = psutil.Process(self.process.pid).children()
-        if name == "redis":
-            return next(child for child in children if "redis" in child.name() or "redis" in child.cmdline()[0])
-        return next(child for child in children if name in child.cmdline())
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                if name in child.cmdline() or name in child.name():
+                    return child
+        raise LookupError(name)
 
 
 @contextmanager

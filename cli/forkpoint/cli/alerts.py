@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forkpoint.base.errors import ForkpointError
 from forkpoint.cli.options import AsJson, CohortFolder, Stays
 from forkpoint.cli.output import progress, say, say_alert, say_json
 
@@ -36,11 +37,16 @@ def replay(
     from forkpoint.registry.models import Registry
     from forkpoint.services.stack.local import find_redis, find_stack
 
+    if offline and speed:
+        raise ForkpointError("--speed paces a live replay; leave it out with --offline")
     loaded, registry = Cohort.load(cohort), Registry()
     url = None if offline else find_redis(registry.settings)
-    if not model and (stack := find_stack(registry.settings)):
-        model = stack.model
-    version = registry.resolve(model) if model else registry.latest_champion()
+    if model:
+        version = registry.resolve(model)
+    elif (stack := find_stack(registry.settings)) and stack.model:
+        version = registry.alerting_version(stack.model)
+    else:
+        version = registry.latest_champion()
     bundle = registry.load(version).require_alerting(version)
     log = Replay(loaded.select(loaded.stays[:stays]), str(version), bundle.hash)
     report(log, live_alerts(log, url, speed) if url else offline_alerts(log, bundle), as_json)

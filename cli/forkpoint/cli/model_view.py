@@ -2,12 +2,11 @@
 
 from forkpoint.alerting.alert import advice_in_words, practice_in_words
 from forkpoint.cli.output import say, say_counts, say_table
-from forkpoint.regions.model import Evaluation, Interval
+from forkpoint.regions.model import LEAST_TELLING_ESS, Evaluation, Interval
 from forkpoint.registry.bundle import Bundle
 from forkpoint.registry.references import Version
 
 ORIGINS = {"records": "patient records", "simulated": "simulated patients", "unknown": "a table of unknown origin"}
-LEAST_TELLING_ESS = 30
 
 
 def model_json(version: Version, bundle: Bundle, aliases: list[str]) -> dict[str, object]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from forkpoint.cli.options import AsJson, Model
-from forkpoint.cli.output import say, say_json, say_table
+from forkpoint.cli.output import progress, say, say_json, say_table
 
 
 def list_(as_json: AsJson = False) -> None:
@@ -43,11 +43,15 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Make a version the champion. A running stack switches to it."""
+    from forkpoint.alerting.served import CANNOT_ALERT
     from forkpoint.registry.models import Registry
     from forkpoint.registry.references import parse_version
 
     version = parse_version(model)
-    previous = Registry().promote(version, alias)
+    registry = Registry()
+    previous = registry.promote(version, alias)
+    if not registry.load(version).model.can_alert:
+        progress(f"{version} {CANNOT_ALERT}. A stack keeps the last version that can.")
     if as_json:
         return say_json({"model": str(version), "alias": alias, "previous": previous and str(previous)})
     return say(

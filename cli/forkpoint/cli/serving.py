@@ -38,8 +38,8 @@ def up(
     from forkpoint.services.stack.local import reserved, running_stack
 
     registry = Registry()
-    version = registry.resolve(model)
-    registry.load(version).require_alerting(version)
+    if (version := registry.alerting_version(model)) != (named := registry.resolve(model)):
+        progress(f"{named} is damaged or cannot raise alerts, so {version} serves in its place")
     ports = Ports(redis_port, features_port, regions_port, policy_port)
     with (
         suppress(KeyboardInterrupt),

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from forkpoint.features.events import concept_id
+
 EventRow: TypeAlias = tuple[int, int, float, int, int]
 """The fields of `forkpoint.features.events.EVENT`."""
 
@@ -18,6 +20,10 @@ class StayMessage(NamedTuple):
     clock: int
     stay_id: str
     events: Sequence[EventRow]
+
+    def has(self, concept: str) -> bool:
+        wanted = concept_id(concept)
+        return any(event[3] == wanted for event in self.events)
 
 
 class Tick(NamedTuple):
@@ -38,3 +44,5 @@ class Entry(NamedTuple):
     model: str
     """The version that a replay is pinned to. Empty for the version named by the last `ModelChange`."""
     messages: Sequence[Message]
+    bundle_hash: str = ""
+    """Of the pinned version. Two registries may each have a `demo/1`."""

@@ -14,7 +14,9 @@ from forkpoint.alerting.messages import Entry, EventRow, Feed, ModelChange, Stay
 from forkpoint.base.records import offsets_of
 from forkpoint.features.events import EARLIEST, EVENT, Arrivals
 
-EVALUATIONS_PER_CALL = 20_000
+BYTES_PER_CALL = 8 << 20
+"""Roughly, of events, states and features. It keeps a backlog of any size within what one call can carry."""
+BYTES_PER_EVALUATION = 400
 
 StayKey: TypeAlias = tuple[Feed, str]
 
@@ -30,7 +32,6 @@ class Outcome:
     alerts: list[Alert] = field(default_factory=list)
     changed: dict[StayKey, Stay] = field(default_factory=dict)
     closed: set[StayKey] = field(default_factory=set)
-    ignored_events: int = 0
 
 
 class _Due:
@@ -70,7 +71,7 @@ class Monitor:
                 if isinstance(message, ModelChange):
                     self.model = message.model
                     continue
-                if waiting >= EVALUATIONS_PER_CALL or entry.feed != feed or (entry.model or self.model) != model:
+                if waiting >= BYTES_PER_CALL or entry.feed != feed or (entry.model or self.model) != model:
                     self._evaluate(feed, model, due, outcome)
                     due, waiting, feed, model = {}, 0, entry.feed, entry.model or self.model
                 stays = self.stays.setdefault(feed, {})
@@ -79,16 +80,19 @@ class Monitor:
                     if message.stay_id not in stays and (key in closed or key in outcome.closed):
                         continue
                     if message.stay_id not in due:
-                        due[message.stay_id] = _Due(stays.setdefault(message.stay_id, Stay()).clock)
+                        stay = stays.setdefault(message.stay_id, Stay())
+                        due[message.stay_id] = _Due(stay.clock)
+                        waiting += len(stay.features)
                     due[message.stay_id].events += message.events
                     due[message.stay_id].evaluate_at(message.clock)
-                    waiting += 1
+                    waiting += BYTES_PER_EVALUATION + EVENT.itemsize * len(message.events)
                 else:
                     for stay_id, stay in stays.items():
                         if stay_id not in due:
                             due[stay_id] = _Due(stay.clock)
+                            waiting += len(stay.features)
                         due[stay_id].evaluate_at(message.clock)
-                    waiting += len(stays)
+                    waiting += BYTES_PER_EVALUATION * len(stays)
         self._evaluate(feed, model, due, outcome)
         self.stays = {feed: stays for feed, stays in self.stays.items() if stays}
         outcome.alerts.sort(key=lambda alert: (alert.time, alert.stay_id, alert.episode))
@@ -100,7 +104,6 @@ class Monitor:
         stays, arrivals = self.stays[feed], _arrivals(list(due.values()))
         advanced = self._decider.extract(model, [stays[stay_id].features for stay_id in due], arrivals)
         assignment = self._decider.assign(model, advanced.features)
-        outcome.ignored_events += advanced.ignored
 
         entries: list[tuple[str, int, int]] = []
         regions, offsets = assignment.region.tolist(), arrivals.time_offsets.tolist()

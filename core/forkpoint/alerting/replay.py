@@ -25,7 +25,7 @@ class Replay:
         # The same cohort and version make the same feed, so replaying twice repeats no alert.
         identity = hashlib.sha256(f"{digest(cohort.stays, cohort.events)} {model} {bundle_hash}".encode())
         self.feed = Feed(f"replay-{identity.hexdigest()[:12]}", cohort.simulated)
-        self.model = model
+        self.model, self._bundle_hash = model, bundle_hash
         events, offsets = timeline(cohort)
         admitted = microseconds(cohort.stays["admitted"])
         left = np.maximum(cohort.left, admitted)
@@ -60,7 +60,7 @@ class Replay:
                 else StayMessage(clock, self._stay_ids[stay], events[start - first : end - first])
                 for clock, stay, start, end in part.tolist()
             ]
-            yield Entry(self.feed, self.model, messages)
+            yield Entry(self.feed, self.model, messages, self._bundle_hash)
             if last - reported >= max(250_000, self.events // 20):
                 progress(f"Replayed {last:,} of {self.events:,} events")
                 reported = last

@@ -10,9 +10,7 @@ from scipy.stats import norm
 from forkpoint.base.records import Floats, Ints
 from forkpoint.regions.bootstrap import Mapper, bootstrap_ratios
 from forkpoint.regions.decisions import Decisions
-from forkpoint.regions.model import Evaluation, Interval, PolicyValue
-
-LEAST_ESS_FOR_PAIRING = 30
+from forkpoint.regions.model import LEAST_TELLING_ESS, Evaluation, Interval, PolicyValue
 
 
 def evaluate(
@@ -39,9 +37,7 @@ def evaluate(
         patients=len(patients),
         draws=draws,
         policies=values,
-        gain=_gain(
-            values, resampled[:, 0] - resampled[:, 1], not touched.any() or advised_ess >= LEAST_ESS_FOR_PAIRING
-        ),
+        gain=_gain(values, resampled[:, 0] - resampled[:, 1], not touched.any() or advised_ess >= LEAST_TELLING_ESS),
         advised_patients=int(touched.sum()),
         advised_ess=advised_ess,
     )

@@ -6,6 +6,9 @@ from forkpoint.base.records import Record
 from forkpoint.features.conditions import Condition
 from forkpoint.features.spec import FeatureSpec
 
+LEAST_TELLING_ESS = 30
+"""Under this effective sample size, resamples do not show how far off an estimate may be."""
+
 
 class Interval(Record):
     """An estimate with its 95% interval."""

@@ -83,7 +83,7 @@ class Alert(_message.Message):
     stay_id: _builtins.str
     """As the feed gave it."""
     feed: _builtins.str
-    """Where the events came from: "live" by default, and "replay-..." for a replay."""
+    """Where the events came from: "live" is always real patients, now. A replay is "replay-..."."""
     simulated: _builtins.bool
     """The patient is simulated."""
     model: _builtins.str

@@ -28,12 +28,15 @@ class Entry(_message.Message):
     SIMULATED_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
+    BUNDLE_HASH_FIELD_NUMBER: _builtins.int
     feed: _builtins.str
-    """The source of the events. Each feed has its own stays."""
+    """The source of the events. Each feed has its own stays. Only real patients in the live lane may be "live"."""
     simulated: _builtins.bool
     """The feed's patients are simulated."""
     model: _builtins.str
     """In the replay lane, the version to decide with, such as "demo/3". Empty in the live lane."""
+    bundle_hash: _builtins.str
+    """If set, the entry is refused unless `model` has this hash."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]:
         """In order of arrival."""
@@ -45,10 +48,11 @@ class Entry(_message.Message):
         simulated: _builtins.bool = ...,
         model: _builtins.str = ...,
         messages: _abc.Iterable[Global___Message] | None = ...,
+        bundle_hash: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["feed", b"feed", "messages", b"messages", "model", b"model", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "feed", b"feed", "messages", b"messages", "model", b"model", "simulated", b"simulated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

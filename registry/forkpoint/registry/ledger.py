@@ -48,7 +48,9 @@ class Ledger:
         try:
             url = settings.ledger_url or sa.URL.create("sqlite", database=str(folder / "ledger.db"))
             self._engine = sa.create_engine(url, poolclass=sa.NullPool)
-        except (sa.exc.ArgumentError, ImportError) as error:
+        except (sa.exc.ArgumentError, ValueError):
+            raise ForkpointError("FORKPOINT_LEDGER_URL is not an SQLAlchemy URL") from None
+        except ImportError as error:
             raise ForkpointError(f"FORKPOINT_LEDGER_URL cannot be used: {error}") from None
         with FileLock(folder / "ledger.lock"), self._transaction() as connection:
             SCHEMA.create_all(connection)
@@ -66,6 +68,12 @@ class Ledger:
                 Alias(row.name, row.alias): Promotion(row.revision, Version(row.name, row.version), row.bundle_hash)
                 for row in rows
             }
+
+    def history(self, alias: Alias) -> list[Version]:
+        """The versions that have had this alias, newest first."""
+        query = sa.select(PROMOTIONS.c.version).filter_by(**alias._asdict()).order_by(PROMOTIONS.c.revision.desc())
+        with self._transaction() as connection:
+            return [Version(alias.name, number) for number in connection.scalars(query)]
 
     def promoted_hash(self, version: Version) -> str | None:
         """What this version held when it was promoted, if it ever was."""

@@ -53,6 +53,18 @@ class Registry:
             f"no version of {named.name} is {named.alias}; see `forkpoint models list` and `forkpoint models promote`"
         )
 
+    def alerting_version(self, model: str) -> Version:
+        """As `resolve`. If an alias's version is damaged or cannot raise alerts, the last before it that can."""
+        named, faults = parse_model(model), []
+        for version in [self.resolve(model), *(self.ledger.history(named)[1:] if isinstance(named, Alias) else ())]:
+            try:
+                self.load(version).require_alerting(version)
+            except ForkpointError as error:
+                faults.append(error)
+            else:
+                return version
+        raise faults[0]
+
     def latest_champion(self) -> Version:
         """The champion that was promoted last, whatever its name."""
         champions = [promotion for alias, promotion in self.ledger.current().items() if alias.alias == CHAMPION]

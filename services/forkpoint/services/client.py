@@ -1,10 +1,14 @@
 """Publishes live events and reads alerts, from Python."""
 
 import math
+import re
+import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from types import TracebackType
 from typing import NamedTuple, Self
+
+import redis
 
 from forkpoint.alerting.messages import Entry, EventRow, Feed, StayMessage
 from forkpoint.base.errors import ForkpointError
@@ -20,6 +24,8 @@ EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 MOST_EVENTS = 5000
 """In one call. That many always fit in an entry."""
 LONGEST_WAIT_SECONDS = 5
+PATIENCE_SECONDS = 30
+"""How long `alerts(follow=True)` waits for a Redis that has gone away."""
 
 
 class Event(NamedTuple):
@@ -34,9 +40,11 @@ class Event(NamedTuple):
 
 
 class Client:
-    def __init__(self, redis_url: str | None = None, *, feed: str = LIVE, simulated: bool = False) -> None:
+    def __init__(self, redis_url: str | None = None, *, feed: str | None = None, simulated: bool = False) -> None:
         """By default it finds FORKPOINT_REDIS_URL, or else the stack that `forkpoint up` is running."""
-        self._feed = Feed(_checked_name("feed", feed), simulated)
+        self._feed = Feed(_checked_name("feed", feed or ("simulated" if simulated else LIVE)), simulated)
+        if self._feed == Feed(LIVE, simulated=True):
+            raise ForkpointError(codec.ONLY_REAL_PATIENTS)
         self._url = redis_url or find_redis(Settings())
         self._redis = connect(self._url)
 
@@ -69,31 +77,41 @@ class Client:
 
     def alerts(self, after: str = "0-0", *, follow: bool = False) -> Iterator[tuple[str, AlertJson]]:
         """Each alert of every feed, with its cursor. Pass the last cursor as `after` to resume."""
-        reader = AlertReader(self._redis, after)
+        if not re.fullmatch(r"\d+(-\d+)?", after):
+            raise ForkpointError(f"{after[:40]!r} is not a cursor; pass one that came with an alert")
+        reader, heard = AlertReader(self._redis, after), time.monotonic()
         with explained(self._url):
             while True:
-                for alert in reader.read(LONGEST_WAIT_SECONDS if follow else 0):
-                    yield reader.cursor, alert
+                try:
+                    for alert in reader.read(LONGEST_WAIT_SECONDS if follow else 0):
+                        yield reader.cursor, alert
+                        heard = time.monotonic()
+                except (redis.ConnectionError, redis.TimeoutError):
+                    if not follow or time.monotonic() - heard > PATIENCE_SECONDS:
+                        raise
+                    time.sleep(0.2)
+                    continue
                 if not follow:
                     return
+                heard = time.monotonic()
 
 
 def _row(event: Event, latest: int) -> EventRow:
     if (concept := catalogue().concepts.get(event.concept)) is None:
         raise ForkpointError(f"{event.concept!r} is not a concept; use one of {', '.join(catalogue().concepts)}")
-    if math.isnan(event.value) and concept.kind != "infusion":
-        raise ForkpointError(f"an event of {event.concept} has no value")
-    time = _microseconds(event.time)
-    known = max(time, _microseconds(event.available)) if event.available else time
-    if time < EARLIEST or known > latest:
+    if not hasattr(event.value, "__float__") or (math.isnan(event.value) and concept.kind != "infusion"):
+        raise ForkpointError(f"an event of {event.concept} needs a number as its value")
+    taken = _microseconds(event.time)
+    known = max(taken, _microseconds(event.available)) if event.available else taken
+    if taken < EARLIEST or known > latest:
         raise ForkpointError(f"an event of {event.concept} is dated before 1900, or more than a day ahead")
-    return time, known, event.value, concept_id(event.concept), event.secondary
+    return taken, known, float(event.value), concept_id(event.concept), event.secondary
 
 
-def _microseconds(time: datetime) -> int:
-    if time.utcoffset() is None:
-        raise ForkpointError("an event's time needs a time zone, as in datetime.now(UTC)")
-    return (time - EPOCH) // MICROSECOND
+def _microseconds(moment: datetime) -> int:
+    if not isinstance(moment, datetime) or moment.utcoffset() is None:
+        raise ForkpointError("an event's time must be a datetime with a time zone, as in datetime.now(UTC)")
+    return (moment - EPOCH) // MICROSECOND
 
 
 def _checked_name(what: str, name: str) -> str:

@@ -68,6 +68,8 @@ class AlertReader:
                 yield json.loads(fields[b"json"])
             wait_seconds = 0
 
-    def skip_to_end(self) -> None:
-        if last := cast(list[StreamEntry], self._client.xrevrange(ALERTS, count=1)):
-            self.cursor = last[0][0].decode()
+
+def end_of(client: redis.Redis, stream: str) -> str:
+    """A cursor at the stream's last entry."""
+    last = cast(list[StreamEntry], client.xrevrange(stream, count=1))
+    return last[0][0].decode() if last else "0-0"

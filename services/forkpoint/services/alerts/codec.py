@@ -1,6 +1,7 @@
 """Entries of the event streams, and stay state, as bytes."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -24,11 +25,14 @@ LARGEST_ENTRY = 4 << 20
 FURTHEST_AHEAD = 24 * HOUR
 NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,128}")
 """Of a stay or a feed."""
+ONLY_REAL_PATIENTS = f"the feed named {LIVE} is only for real patients, as they are now"
 
 
 def encode_entry(entry: Entry) -> bytes:
     names = _concept_names()
-    encoded = log_pb2.Entry(feed=entry.feed.name, simulated=entry.feed.simulated, model=entry.model)
+    encoded = log_pb2.Entry(
+        feed=entry.feed.name, simulated=entry.feed.simulated, model=entry.model, bundle_hash=entry.bundle_hash
+    )
     for message in entry.messages:
         if isinstance(message, StayMessage):
             times, known, values, concepts, secondary = (
@@ -65,7 +69,8 @@ def decode_entry(shard: Shard, entry_id: bytes, data: bytes | None) -> tuple[Ent
             messages.append(_message(shard, message, arrival if shard.lane == LIVE else message.clock, faults))
         except ForkpointError as error:
             faults.append(str(error))
-    return Entry(Feed(encoded.feed, encoded.simulated), encoded.model, messages), list(dict.fromkeys(faults))
+    pinned = encoded.bundle_hash if encoded.model else ""
+    return Entry(Feed(encoded.feed, encoded.simulated), encoded.model, messages, pinned), list(dict.fromkeys(faults))
 
 
 def encode_key(key: StayKey) -> str:
@@ -95,6 +100,8 @@ def _parsed(shard: Shard, data: bytes | None) -> log_pb2.Entry:
         raise ForkpointError("it is not a forkpoint.v1.Entry") from None
     if not NAME.fullmatch(encoded.feed):
         raise ForkpointError("its feed needs a name of 1 to 128 printable characters")
+    if encoded.feed == LIVE and (encoded.simulated or shard.lane != LIVE):
+        raise ForkpointError(ONLY_REAL_PATIENTS)
     if shard.lane != LIVE:
         parse_version(encoded.model)
     elif encoded.model:
@@ -120,23 +127,28 @@ def _message(shard: Shard, message: log_pb2.Message, clock: int, faults: list[st
     secondary: Iterable[bool] = message.secondary[:] or repeat(False)
     if not len(concepts) == len(values) == len(times) == len(available) == (len(message.secondary) or len(times)):
         raise ForkpointError("a message's columns differ in length")
-    ids, events = _concept_ids(), list[EventRow]()
+    checks, events = _checks(), list[EventRow]()
     for concept, value, time, known, lesser in zip(concepts, values, times, available, secondary, strict=False):
         known = known if known > time else time
-        if concept not in ids:
+        if concept not in checks:
             faults.append("an event has an unknown concept")
-        elif time < EARLIEST or known > clock + FURTHEST_AHEAD:
+            continue
+        number, low, high, is_infusion = checks[concept]
+        # The engine would ignore it anyway, but a live feed's owner needs to hear of it. An infusion is still running.
+        if not low <= value <= high and shard.lane == LIVE and not (is_infusion and math.isnan(value)):
+            faults.append(f"a value of {concept} is outside {low:g} to {high:g}")
+        if time < EARLIEST or known > clock + FURTHEST_AHEAD:
             faults.append("an event is dated before 1900, or more than a day ahead")
         else:
-            events.append((time, known, value, ids[concept], lesser))
+            events.append((time, known, value, number, lesser))
     return StayMessage(clock, stay_id, events)
 
 
 @cache
-def _concept_ids() -> dict[str, int]:
-    return {name: concept_id(name) for name in catalogue().concepts}
+def _checks() -> dict[str, tuple[int, float, float, bool]]:
+    return {name: (concept_id(name), *it.range, it.kind == "infusion") for name, it in catalogue().concepts.items()}
 
 
 @cache
 def _concept_names() -> dict[int, str]:
-    return {number: name for name, number in _concept_ids().items()}
+    return {concept_id(name): name for name in catalogue().concepts}

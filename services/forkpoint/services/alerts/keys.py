@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 FORMAT = "forkpoint:format"
 ALERTS = "forkpoint:alerts"
 DEAD_LETTERS = "forkpoint:dead"
+REPLAY_STARTS = "forkpoint:replays"
+OLDEST_SERVER = (6, 2)
 SHARDS = 8
 # A replay has streams of its own, so that no live event ever waits behind one.
 LIVE, REPLAY = "live", "replay"
@@ -59,9 +61,14 @@ def connect(url: str) -> redis.Redis:
         client: redis.Redis = redis.Redis.from_url(
             url, protocol=2, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=3, retry=Retry(NoBackoff(), 0)
         )
-    except ValueError:
-        raise ForkpointError("the Redis URL must look like redis://:PASSWORD@127.0.0.1:6379/0") from None
+        client.connection_pool.make_connection()  # An unknown option in the URL fails only here.
+    except (TypeError, ValueError):
+        raise ForkpointError(
+            "the Redis URL must look like redis://:PASSWORD@127.0.0.1:6379/0, or rediss:// for TLS"
+        ) from None
     with explained(url):
+        if tuple(map(int, (version := str(client.info("server")["redis_version"])).split(".")[:2])) < OLDEST_SERVER:
+            raise ForkpointError(f"Redis at {public(url)} is version {version}; Forkpoint needs 6.2 or later")
         if (found := client.get(FORMAT)) is None:
             client.set(FORMAT, FORMAT_VERSION, nx=True)
         else:

@@ -9,10 +9,9 @@ import redis
 from forkpoint.alerting.messages import Entry, Feed, Message, StayMessage
 from forkpoint.base.errors import ForkpointError
 from forkpoint.cohort.concepts import DISCHARGE
-from forkpoint.features.events import concept_id
 from forkpoint.services.alerts import codec
-from forkpoint.services.alerts.alert_stream import AlertJson, AlertReader, StreamEntry
-from forkpoint.services.alerts.keys import DEAD_LETTERS, REPLAY, Shard, position, workers_key
+from forkpoint.services.alerts.alert_stream import AlertJson, AlertReader, StreamEntry, end_of
+from forkpoint.services.alerts.keys import ALERTS, DEAD_LETTERS, REPLAY, REPLAY_STARTS, Shard, position, workers_key
 
 PATIENCE_SECONDS = 60.0
 POLL_SECONDS = 0.003
@@ -31,9 +30,10 @@ def replay_live(
     """
     if not client.exists(workers_key(REPLAY)):
         raise ForkpointError("no alert worker is running; start one with `forkpoint up`, or add --offline")
-    reader, router = AlertReader(client), _Router()
-    reader.skip_to_end()
-    began = str(1000 * client.time()[0])
+    # A replay that is run again raises nothing twice, but still reports all of its alerts.
+    client.hsetnx(REPLAY_STARTS, feed.name, end_of(client, ALERTS))
+    reader, router = AlertReader(client, cast(bytes, client.hget(REPLAY_STARTS, feed.name)).decode()), _Router()
+    began = f"({end_of(client, DEAD_LETTERS)}"
     sent: dict[Shard, bytes] = {}
     for entry in entries:
         due, earlier = time.monotonic() + pause_seconds, sent
@@ -62,14 +62,12 @@ class _Router:
 
     def split(self, entry: Entry) -> dict[Shard, list[Message]]:
         parts: dict[Shard, list[Message]] = {}
-        discharge = concept_id(DISCHARGE)
         for message in entry.messages:
             if isinstance(message, StayMessage):
                 shards = [Shard.of(REPLAY, message.stay_id)]
                 stays = self._open.setdefault(shards[0], set())
                 stays.add(message.stay_id)
-                # A timeline puts the discharge last.
-                if message.events[-1][3] == discharge:
+                if message.has(DISCHARGE):
                     stays.remove(message.stay_id)
             else:
                 shards = [shard for shard, stays in self._open.items() if stays]

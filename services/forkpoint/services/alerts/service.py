@@ -21,7 +21,6 @@ def serve(registry: Registry, model: str | None, redis_url: str, ports: Ports, s
         registry.cached(version).require_alerting(version)
         return str(version)
 
-    if model:
-        registry.load(registry.resolve(model))
+    first = str(registry.alerting_version(model)) if model else ""
     with closing(connect(redis_url)) as client, closing(RemoteDecider(ports)) as decider:
-        Worker(client, decider, (lambda: usable(registry.resolve(model))) if model else None).run(stop)
+        Worker(client, decider, first, lambda: usable(registry.resolve(model)) if model else "").run(stop)

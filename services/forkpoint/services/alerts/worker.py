@@ -15,8 +15,9 @@ import redis
 
 from forkpoint.alerting.decider import Decider
 from forkpoint.alerting.messages import Entry, Feed, Message, ModelChange, StayMessage, Tick
-from forkpoint.alerting.monitor import Monitor
+from forkpoint.alerting.monitor import Monitor, StayKey
 from forkpoint.base.errors import ForkpointError, NotFoundError
+from forkpoint.cohort.concepts import ADMISSION
 from forkpoint.services.alerts import codec
 from forkpoint.services.alerts.alert_stream import StreamEntry, read_streams
 from forkpoint.services.alerts.keys import DEAD_LETTERS, LIVE, REPLAY, Shard
@@ -38,12 +39,12 @@ class _Held:
 
 
 class Worker:
-    def __init__(self, client: redis.Redis, decider: Decider, champion: Callable[[], str] | None) -> None:
-        """`champion` names the version for live events. Without it, the worker takes only replays."""
+    def __init__(self, client: redis.Redis, decider: Decider, model: str, champion: Callable[[], str]) -> None:
+        """`model` decides live events until `champion` names another. With an empty one, it takes only replays."""
         self._client, self._decider, self._champion = client, decider, champion
         self._store = ShardStore(client)
-        self._lanes = [LIVE, REPLAY] if champion else [REPLAY]
-        self._model = champion() if champion else ""
+        self._lanes = [LIVE, REPLAY] if model else [REPLAY]
+        self._model = model
         self._held: dict[Shard, _Held] = {}
         self._next_chores = self._next_tick = 0.0
         self._complaints: dict[str, float] = {}
@@ -55,7 +56,8 @@ class Worker:
                 self.step()
             except redis.RedisError as error:
                 self._held.clear()
-                self._complain(f"Redis failed; trying again: {error}")
+                # Redis quotes the arguments of a command that it does not know.
+                self._complain(f"Redis failed; trying again: {str(error).partition(', with args')[0]}")
                 stop.wait(WAIT_SECONDS)
         with suppress(redis.RedisError):
             for lane in self._lanes:
@@ -82,35 +84,43 @@ class Worker:
                 self._complain(f"{shards[key].lane} events are waiting, and will be tried again: {cause}")
 
     def _process(self, shard: Shard, held: _Held, raw: list[StreamEntry]) -> bool:
-        entries, dead = [], []
-        for entry_id, fields in raw:
-            entry, faults = codec.decode_entry(shard, entry_id, fields.get(codec.FIELD))
-            named = [entry.model, *(message.model for message in entry.messages if isinstance(message, ModelChange))]
-            if lost := [model for model in named if model and self._is_lost(model)]:
-                faults.append(f"the services have no model {lost[0]}")
-            else:
-                entries.append(entry)
-            if faults:
-                dead.append(DeadLetter(entry_id, "; ".join(faults[:10]), fields.get(codec.FIELD, b"")))
         monitor = held.monitor
         if monitor.model and self._is_lost(monitor.model):
             self._complain(f"the services no longer have {monitor.model}, so waiting events go to {self._model}")
             monitor.model = self._model
+        decoded = [codec.decode_entry(shard, entry_id, fields.get(codec.FIELD)) for entry_id, fields in raw]
         strangers = {
             (entry.feed, message.stay_id)
-            for entry in entries
+            for entry, _ in decoded
             for message in entry.messages
             if isinstance(message, StayMessage) and message.stay_id not in monitor.stays.get(entry.feed, ())
         }
-        outcome = monitor.process(entries, self._store.closed_among(shard, list(strangers)))
+        closed = self._store.closed_among(shard, list(strangers))
+        entries, dead = [], []
+        for (entry, faults), (entry_id, fields) in zip(decoded, raw, strict=True):
+            if fault := self._model_fault(entry):
+                faults.append(fault)
+            else:
+                entries.append(entry)
+            if closed and shard.lane == LIVE and _readmits(entry, closed):
+                faults.append("an admission reuses the id of a discharged stay, and was ignored")
+            if faults:
+                dead.append(DeadLetter(entry_id, "; ".join(faults), fields.get(codec.FIELD, b"")))
+        outcome = monitor.process(entries, closed)
         if not self._store.commit(shard, held.cursor, raw[-1][0], monitor.model, outcome, dead):
             return False
         held.cursor = raw[-1][0]
         if dead:
             self._complain(f"entries with faults were copied to {DEAD_LETTERS}")
-        if outcome.ignored_events and shard.lane == LIVE:
-            self._complain("readings with impossible values were ignored")
         return True
+
+    def _model_fault(self, entry: Entry) -> str | None:
+        for model in (entry.model, *(message.model for message in entry.messages if isinstance(message, ModelChange))):
+            if model and self._is_lost(model):
+                return f"the services have no model {model}"
+        if entry.bundle_hash and entry.bundle_hash != self._decider.describe(entry.model).bundle_hash:
+            return f"the services' {entry.model} comes from another registry"
+        return None
 
     def _is_lost(self, model: str) -> bool:
         """Whether waiting for this version would block a shard for ever. The champion is worth waiting for."""
@@ -143,7 +153,7 @@ class Worker:
 
     def _follow_champion(self) -> None:
         try:
-            if self._champion and (model := self._champion()) != self._model:
+            if (model := self._champion()) != self._model:
                 self._decider.describe(model)
                 log.info("switching from %s to %s", self._model, model)
                 self._model = model
@@ -165,3 +175,11 @@ class Worker:
         if complaint not in self._complaints:
             self._complaints[complaint] = now + 60
             log.warning("%s", complaint)
+
+
+def _readmits(entry: Entry, closed: set[StayKey]) -> bool:
+    """Results often trail a discharge, and do no harm. An admission means a patient whom nobody is watching."""
+    return any(
+        isinstance(message, StayMessage) and (entry.feed, message.stay_id) in closed and message.has(ADMISSION)
+        for message in entry.messages
+    )

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable
 
 from forkpoint.alerting.served import ServedModel
@@ -23,20 +24,24 @@ class Catalog:
         self._registry, self._prepare = registry, prepare
         self._loaded: dict[str, ServedModel] = {}
         self._lock = threading.Lock()
+        self._missed: deque[Version] = deque(maxlen=MOST_LOADED)
         self._complaints: set[str] = set()
 
     def find(self, model: str) -> ServedModel:
         if served := self._loaded.get(model):
             return served
+        version = parse_version(model)
         try:
-            return self._load(parse_version(model))
+            return self._load(version)
         except NotFoundError:
+            self._missed.append(version)
             raise NotFoundError(f"this service has no model {model}") from None
         except DamagedBundleError:
+            self._missed.append(version)
             raise DamagedBundleError(f"this service's copy of {model} is damaged") from None
 
     def follow(self, stop: threading.Event) -> None:
-        """Keep every promoted version ready."""
+        """Keep every promoted version ready, and fetch those that were asked for in vain."""
         while not stop.wait(POLL_SECONDS):
             self.load_promoted()
 
@@ -45,7 +50,8 @@ class Catalog:
             promoted = list(self._registry.aliases())[-MOST_LOADED:]
         except ForkpointError as error:
             return self._complain(error)
-        for version in promoted:
+        missed = [self._missed.popleft() for _ in range(len(self._missed))]
+        for version in dict.fromkeys(promoted + missed):
             try:
                 if str(version) not in self._loaded:
                     self._load(version, fetch=fetch)

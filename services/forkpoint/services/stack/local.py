@@ -69,7 +69,11 @@ def running_stack(
             if name in SERVICES
         ]
         if url := settings.redis_url:
-            connect(url).close()
+            with closing(connect(url)) as client, explained(url):
+                if not client.info("persistence").get("aof_enabled"):
+                    progress(
+                        "Warning: that Redis has no append-only file, so it would lose events and alerts in a crash"
+                    )
         else:
             server, url = redis_child(settings, ports.redis)
             children.insert(0, server)
