@@ -7,7 +7,7 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.features import DecisionTable
 from forkpoint.pipelines.ray_cluster import ray_mapper
 from forkpoint.pipelines.training import train_regions
-from support.processes import eventually, processes_of
+from support.processes import eventually, free_port, processes_of
 from support.toy_ward import toy_ward
 
 
@@ -29,3 +29,11 @@ def test_tasks_run_in_rays_workers_and_a_failure_is_one_message(home):
         with pytest.raises(ForkpointError, match=r"Ray failed.*invalid literal"):
             mapper(int, ["x"])
     eventually(lambda: not processes_of(home))
+
+
+def test_an_unreachable_cluster_is_one_message_before_any_training(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{free_port()}")
+    steps = []
+    with pytest.raises(ForkpointError, match="nothing answers at RAY_ADDRESS"):
+        train_regions(DecisionTable.of(toy_ward(50, 0, 0)), "toy", progress=steps.append)
+    assert steps == []

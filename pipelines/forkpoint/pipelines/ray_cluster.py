@@ -4,7 +4,11 @@ Ray's driver is a process of its own. So Ray starts while other work goes on, it
 environment, and it stops however the caller ends.
 """
 
+import os
 import pickle
+import re
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,9 +19,12 @@ from typing import Any
 from forkpoint.base.errors import ForkpointError
 from forkpoint.regions.bootstrap import Mapper
 
+STOP_SECONDS = 8
+
 
 @contextmanager
 def ray_mapper() -> Iterator[Mapper]:
+    _require_reachable(os.environ.get("RAY_ADDRESS", ""))
     command = [sys.executable, "-P", "-m", "forkpoint.pipelines.ray_driver"]
     pipe = subprocess.PIPE
     with (
@@ -43,5 +50,17 @@ def ray_mapper() -> Iterator[Mapper]:
             yield on_ray
         except BaseException:
             driver.terminate()
-            driver.wait()
+            try:
+                driver.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                os.killpg(driver.pid, signal.SIGKILL)
             raise
+
+
+def _require_reachable(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    if found := re.fullmatch(r"(?:ray://)?\[?([^/]+?)]?:(\d{1,5})", address):
+        try:
+            socket.create_connection((found[1], int(found[2])), timeout=5).close()
+        except OSError as error:
+            raise ForkpointError(f"nothing answers at RAY_ADDRESS, {address}: {error}") from None
