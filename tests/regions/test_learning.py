@@ -159,3 +159,9 @@ def test_the_icu_labels_may_be_in_any_case():
 def test_the_config_can_leave_a_column_out():
     frame = toy_ward(200, 0, 0).assign(hadm_id=1, ward="4A")
     assert learn_regions(frame, RegionsConfig(features=("Marker", "severity"))).candidates == ("marker", "severity")
+
+
+def test_no_config_can_mix_patients_on_a_vasopressor_with_others(ward):
+    regions = learn_regions(hypotension_table(ward), RegionsConfig(features=("heart_rate",))).model.regions
+    assert regions
+    assert all(region.words.startswith("MAP") and "vasopressor running" in region.words for region in regions)

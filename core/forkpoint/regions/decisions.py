@@ -14,6 +14,8 @@ from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.features.hypotension import ACTIONS
 from forkpoint.features.table import DecisionTable
 
+ESSENTIAL = ("map", "vasopressor_running")
+"""Of the engine's features, those without which a rule would not say which decision it is about."""
 MOST_ACTIONS = 100
 MOST_LEVELS = 50
 LEAST_LEVEL_PATIENTS = 10
@@ -46,7 +48,8 @@ class Decisions:
         frame = table.frame
         require_columns("the table", list(frame.columns), ["action", "died", "followup"])
         wanted = sorted(set(map(column_name, features)) if features else table.features + table.text_columns)
-        names = tuple(name for name in wanted if name in table.features)
+        essential = ESSENTIAL if table.spec else ()
+        names = tuple(sorted(name for name in table.features if name in wanted or name in essential))
         if outside := [name for name in wanted if name not in table.features + table.text_columns]:
             raise ForkpointError(f"the config's features name {outside[0]}, which is not a feature of the table")
         patient = pd.factorize(frame["subject_id"], sort=True)[0]
