@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from forkpoint.alerting.messages import Entry, Feed, ModelChange, StayMessage, Tick
 from forkpoint.alerting.monitor import Monitor
 from forkpoint.alerting.replay import Replay
-from forkpoint.base.records import HOUR
+from forkpoint.base.records import MINUTE
 from forkpoint.cohort.concepts import catalogue
 from forkpoint.features.events import concept_id
 from forkpoint.features.hypotension import SCOPE
@@ -14,7 +14,6 @@ from support.models import RULES, plain_decider
 from support.records import ADMITTED, cohort_of, low_maps
 from support.slow_features import Seen, slow_features
 
-MINUTE = HOUR // 60
 FEED = Feed("ward", False)
 DECIDER = plain_decider()
 

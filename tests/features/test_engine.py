@@ -6,13 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.base.records import HOUR, offsets_of
+from forkpoint.base.records import MINUTE, offsets_of
 from forkpoint.features.engine import Engine
 from forkpoint.features.events import STATE_HEADER, Arrivals, concept_id, make_events
 from forkpoint.features.hypotension import hypotension_spec
 from support.slow_features import Seen, slow_features
 
-MINUTE = HOUR // 60
 SPEC = hypotension_spec()
 ENGINE = Engine(SPEC, SPEC.names)
 VALUES = {

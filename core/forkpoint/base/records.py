@@ -12,6 +12,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 HOUR = 3_600_000_000
 """Times are whole microseconds since 1970, so that every comparison of times is exact."""
+MINUTE = HOUR // 60
 
 
 class Record(BaseModel):

@@ -13,14 +13,13 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.base.records import HOUR, Flags, Floats, Ints
+from forkpoint.base.records import HOUR, MINUTE, Flags, Floats, Ints
 from forkpoint.cohort.cohort import TIME, Cohort
 from forkpoint.cohort.concepts import catalogue
 
 MOST_PATIENTS = 1_000_000
 LONGEST_STAY_HOURS = 72
 FIRST_ADMISSION = np.datetime64("2100-01-01", "us").astype(np.int64)
-MINUTE = HOUR // 60
 
 
 def simulate_icu(patients: int, seed: int = 0, *, effects: bool = True) -> Cohort:

@@ -76,5 +76,5 @@ def unpack_states(states: Sequence[bytes]) -> tuple[Events, Ints]:
 
 
 def pack_states(events: Events, offsets: Ints) -> list[bytes]:
-    packed = events[: offsets[-1]].tobytes()
+    packed = events.tobytes()
     return [STATE_HEADER + packed[start:end] for start, end in pairwise((offsets * EVENT.itemsize).tolist())]

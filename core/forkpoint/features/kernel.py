@@ -5,7 +5,7 @@ While it works on a stay, the loop holds indices into `events`:
     latest   for each reading, the event that stands
     amounts  amounts, in order of time
     steps    changes of infusion rate, in order of time, with the total `rate` and `running` after each
-    lows     the last few low readings, one for each moment
+    lows     as many low readings as are counted, one for each moment
     pending  events that have arrived but are not known yet
 """
 
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forkpoint.base.compiled import compiled
-from forkpoint.base.records import HOUR, Flags, Floats, Ints
+from forkpoint.base.records import HOUR, MINUTE, Flags, Floats, Ints
 from forkpoint.features.events import Events
 
 READING, AMOUNT, INFUSION = range(3)
@@ -32,7 +32,6 @@ READING, AMOUNT, INFUSION = range(3)
     PRESSOR_DOSE,
     HOURS_OFF_PRESSOR,
 ) = range(11)
-MINUTE = HOUR // 60
 
 
 class Program(NamedTuple):

@@ -18,7 +18,7 @@ from forkpoint.features.table import DecisionTable
 from forkpoint.features.timeline import timeline
 
 STAYS_AT_ONCE = 500
-"""Few enough that their events and features stay in the processor's cache."""
+"""Few enough that copies of their events and features stay small."""
 
 
 def hypotension_table(cohort: Cohort) -> DecisionTable:

@@ -37,7 +37,7 @@ def timeline(cohort: Cohort, part: slice = slice(None)) -> tuple[Events, Ints]:
     events, vacant = np.empty(offsets[-1], EVENT), np.ones(offsets[-1], bool)
     for places, extra in added:
         events[places], vacant[places] = extra, False
-    # As plain bytes, the copy is several times faster than field by field.
+    # Copied as whole records, not field by field.
     whole = np.dtype((np.void, EVENT.itemsize))
     events.view(whole)[vacant] = recorded.view(whole)
     return events, offsets

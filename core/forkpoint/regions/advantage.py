@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from forkpoint.base.records import Floats
 from forkpoint.regions.additive import additive_terms
-from forkpoint.regions.decisions import Decisions, distinct
+from forkpoint.regions.decisions import Decisions, distinct, run_starts
 from forkpoint.regions.model import Interval
 
 LEAST_PATIENTS = 30
@@ -54,7 +54,7 @@ def estimate_advantages(region: Decisions, propensity: Floats, survival: Floats)
     coefficients = influence @ outcome
     # The controls have used up some of the patients' freedom to differ.
     residual = (outcome - design @ coefficients) / np.sqrt(1 - controls.shape[1] / region.patients)
-    starts = np.flatnonzero(np.diff(region.patient, prepend=-1))
+    starts = run_starts(region.patient)
     advantages = {}
     for position, action in enumerate(present):
         had = taken[:, position]

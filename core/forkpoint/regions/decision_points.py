@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from forkpoint.base.records import Flags, Floats
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.decisions import Decisions
+from forkpoint.regions.decisions import Decisions, run_starts
 from forkpoint.regions.neighbours import count_neighbours
 
 PROBES = 200
@@ -23,7 +23,7 @@ def neighbour_radius(points: Floats, decisions: Decisions, config: RegionsConfig
 
     A second option at the least share needs `least_patients / least_share` neighbouring stays before it can show.
     """
-    starts = np.flatnonzero(np.diff(decisions.stay, prepend=-1))
+    starts = run_starts(decisions.stay)
     wanted = min(math.ceil(least_patients(decisions, config) / config.least_share), len(starts) - 1)
     probes = random.choice(len(points), min(PROBES, len(points)), replace=False)
     # A probe's own stay is nearest, at position 0.

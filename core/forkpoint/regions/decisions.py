@@ -47,10 +47,11 @@ class Decisions:
     def of(cls, table: DecisionTable, features: tuple[str, ...] | None) -> Self:
         frame = table.frame
         require_columns("the table", list(frame.columns), ["action", "died", "followup"])
-        wanted = sorted(set(map(column_name, features)) if features else table.features + table.text_columns)
+        numeric, textual = table.features, table.text_columns
+        wanted = sorted(set(map(column_name, features)) if features else numeric + textual)
         essential = ESSENTIAL if table.spec else ()
-        names = tuple(sorted(name for name in table.features if name in wanted or name in essential))
-        if outside := [name for name in wanted if name not in table.features + table.text_columns]:
+        names = tuple(sorted(name for name in numeric if name in wanted or name in essential))
+        if outside := [name for name in wanted if name not in numeric and name not in textual]:
             raise ForkpointError(f"the config's features name {outside[0]}, which is not a feature of the table")
         patient = pd.factorize(frame["subject_id"], sort=True)[0]
         keys = [name for name in ("subject_id", "stay_id") if name in frame]
@@ -68,7 +69,7 @@ class Decisions:
         if not measured.any():
             raise ForkpointError("the table has no numeric feature with a value in any decision")
         names = tuple(compress(names, measured))
-        text = frame[[name for name in wanted if name in table.text_columns]].take(row)
+        text = frame[[name for name in wanted if name in textual]].take(row)
         levels, level_columns = _common_levels(text, patient[row])
         described = table, names, labels, values[:, measured], levels, level_columns
         return cls(*described, action, patient[row], stay[row], step, survived, row)
@@ -103,6 +104,11 @@ class Decisions:
 def distinct(ordered: Ints) -> int:
     """The number of different values in an ordered array."""
     return int(np.count_nonzero(np.diff(ordered))) + bool(len(ordered))
+
+
+def run_starts(ordered: Ints) -> Ints:
+    """Where each stay's or patient's rows begin, in an ordered array of their numbers."""
+    return np.flatnonzero(np.diff(ordered, prepend=-1))
 
 
 def _common_levels(text: pd.DataFrame, patient: Ints) -> tuple[Flags, tuple[str, ...]]:

@@ -8,7 +8,7 @@ from forkpoint.base.records import Floats, Ints
 from forkpoint.features.conditions import Condition
 from forkpoint.features.spec import FeatureSpec
 from forkpoint.regions.advantage import Advantage
-from forkpoint.regions.decisions import Decisions, distinct
+from forkpoint.regions.decisions import Decisions, distinct, run_starts
 from forkpoint.regions.model import Choice, Region, rule_in_words
 
 FAMILIAR_MARGIN = 0.1
@@ -41,7 +41,7 @@ def describe_region(
         words=rule_in_words(rule, spec),
         decisions=len(rows),
         patients=rows.patients,
-        death_rate=1 - float(rows.survived[np.diff(rows.stay, prepend=-1) != 0].mean()),
+        death_rate=1 - float(rows.survived[run_starts(rows.stay)].mean()),
         choices=choices,
         advice=None if advice is None else rows.labels[advice],
         why_no_advice=doubt if advice is None else None,

@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 from forkpoint.base.records import Floats, Ints
 from forkpoint.regions.bootstrap import Mapper, bootstrap_ratios
-from forkpoint.regions.decisions import Decisions
+from forkpoint.regions.decisions import Decisions, run_starts
 from forkpoint.regions.model import LEAST_TELLING_ESS, Evaluation, Interval, PolicyValue
 
 
@@ -20,8 +20,8 @@ def evaluate(
     policies = {"learned": advised, "clinicians": np.full(len(held_out), -1)} | {
         f"always:{label}": np.full(len(held_out), action) for action, label in enumerate(held_out.labels)
     }
-    stays = np.flatnonzero(np.diff(held_out.stay, prepend=-1))
-    patients = np.flatnonzero(np.diff(held_out.patient[stays], prepend=-1))
+    stays = run_starts(held_out.stay)
+    patients = run_starts(held_out.patient[stays])
     weights = np.column_stack([stay_weights(held_out, chosen, propensity) for chosen in policies.values()])
     survived = held_out.survived[stays]
     # A patient's stays are resampled together.
@@ -47,7 +47,7 @@ def stay_weights(decisions: Decisions, chosen: Ints, propensity: Floats) -> Floa
     """Scaled so that the largest is 1, which changes no weighted mean and keeps long stays from overflowing."""
     log_taken = np.log(propensity[np.arange(len(decisions)), decisions.action])
     log_ratio = np.where(chosen < 0, 0, np.where(chosen == decisions.action, -log_taken, -np.inf))
-    log_weight = np.add.reduceat(log_ratio, np.flatnonzero(np.diff(decisions.stay, prepend=-1)))
+    log_weight = np.add.reduceat(log_ratio, run_starts(decisions.stay))
     return np.asarray(np.exp(log_weight - max(log_weight.max(), 0)))
 
 

@@ -37,7 +37,7 @@ def learn_kernel(points: Floats, actions: Ints, seed: int) -> Floats:
     slopes = torch.zeros(FOURIER_FEATURES, len(counts), requires_grad=True)
     intercepts = (counts.clamp(min=0.5) * class_weights).log().requires_grad_()
     optimiser = _Adam([log_weights, slopes, intercepts])
-    # One thread makes the result the same on any number of cores, and is no slower at this size.
+    # One thread makes the result the same on any number of cores.
     with threadpool_limits(1):
         for _ in range(min(STEPS, MOST_EPOCHS * math.ceil(rows / BATCH))):
             batch = torch.randint(rows, (BATCH,), generator=generator)

@@ -34,16 +34,15 @@ def cross_fit(training: Decisions, held_out: Decisions, random: np.random.Genera
     fold = (training.patient_ranks(random) * FOLDS).astype(np.int64)
     propensity, survival = np.empty((len(training), actions)), np.empty(len(training))
     held_out_propensity = np.zeros((len(held_out), actions))
+    confounders, held_out_confounders = training.confounders, held_out.confounders
+    survived = training.survived.astype(np.int64)
     for number in (folds := np.unique(fold)):
         own = fold == number
-        others = training.take(~own)
-        asked = np.concatenate([training.confounders[own], held_out.confounders])
-        chances = _chances(others.confounders, others.action, actions, asked)
-        propensity[own] = chances[: own.sum()]
-        held_out_propensity += chances[own.sum() :] / len(folds)
-        survival[own] = _chances(others.confounders, others.survived.astype(np.int64), 2, training.confounders[own])[
-            :, 1
-        ]
+        fitted, asked = confounders[~own], confounders[own]
+        chances = _chances(fitted, training.action[~own], actions, np.concatenate([asked, held_out_confounders]))
+        propensity[own] = chances[: len(asked)]
+        held_out_propensity += chances[len(asked) :] / len(folds)
+        survival[own] = _chances(fitted, survived[~own], 2, asked)[:, 1]
     return Nuisance(propensity, survival, held_out_propensity)
 
 

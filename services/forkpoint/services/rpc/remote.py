@@ -22,10 +22,6 @@ DEADLINE_SECONDS = 30
 Reply = TypeVar("Reply")
 
 
-class ServiceError(ForkpointError):
-    """A service did not answer, or refused."""
-
-
 class RemoteDecider:
     def __init__(self, ports: Ports) -> None:
         self._channels = [open_channel(port) for port in (ports.features, ports.regions, ports.policy)]
@@ -74,5 +70,5 @@ class RemoteDecider:
             # A service that has restarted may no longer have what it once described.
             self._descriptions.clear()
             lacking = error.code() in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.DATA_LOSS)
-            kind = NotFoundError if lacking else ServiceError
+            kind = NotFoundError if lacking else ForkpointError
             raise kind(f"the {service} service answered {error.code().name}: {error.details()}") from None
