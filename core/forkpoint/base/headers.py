@@ -41,7 +41,7 @@ def require_columns(place: object, found: Sequence[str], required: Iterable[str]
 def find_header(path: Path, required: Sequence[str]) -> Header:
     """The line near the top, and the separator, that show the most of the required columns."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
             lines = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), LINES_SEARCHED))
         candidates = [
             Header(number, separator, tuple(map(column_name, next(csv.reader([line], delimiter=separator)))))

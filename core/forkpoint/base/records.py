@@ -13,6 +13,10 @@ Flags: TypeAlias = NDArray[np.bool_]
 HOUR = 3_600_000_000
 """Times are whole microseconds since 1970, so that every comparison of times is exact."""
 MINUTE = HOUR // 60
+DAY = 24 * HOUR
+TIME = "datetime64[us]"
+NO_TIME = -(2**63)
+"""NaT, as a number."""
 
 
 class Record(BaseModel):
@@ -25,7 +29,7 @@ def describe_invalid(error: ValidationError) -> str:
     """Say on one line which keys are wrong and why, without repeating their values."""
     return "; ".join(
         f"{'.'.join(map(str, fault['loc'])) or 'content'}: "
-        + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
+        + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "))
         for fault in error.errors()
     )
 
