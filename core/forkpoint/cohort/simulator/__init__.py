@@ -1,0 +1,1 @@
+"""A simulated ICU whose truth is known. It says nothing about real patients."""
