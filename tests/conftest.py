@@ -1,16 +1,15 @@
-import os
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from forkpoint.cohort import simulate_icu
-from forkpoint.features import hypotension_table
+from forkpoint.features import decision_table
 from forkpoint.registry.isolation import isolate_mlflow
 from forkpoint.registry.models import Registry
 from forkpoint.registry.settings import Settings
 from support.processes import RedisServer
+from support.sources import open_demo
 
 isolate_mlflow()
 settings.register_profile(
@@ -36,10 +35,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def mimic_demo():
-    folder = Path(os.environ.get("FORKPOINT_TEST_DATA", "no data")) / "mimic-iv-demo-2.2"
-    if not folder.is_dir():
-        pytest.skip("set FORKPOINT_TEST_DATA to a folder that holds PhysioNet's mimic-iv-demo-2.2")
-    return folder.resolve()
+    return open_demo("mimic4")
 
 
 @pytest.fixture(scope="session")
@@ -61,7 +57,7 @@ def trained_home(tmp_path_factory):
 
     registry = Registry(Settings(home=tmp_path_factory.mktemp("trained") / "home"))
     for patients in (16_000, 300):
-        train_regions(hypotension_table(simulate_icu(patients, seed=1)), "icu", registry=registry, use_ray=False)
+        train_regions(decision_table(simulate_icu(patients, seed=1)), "icu", registry=registry, use_ray=False)
     registry.promote(registry.resolve("icu/1"))
     return registry.settings.home
 

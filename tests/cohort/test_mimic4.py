@@ -5,18 +5,15 @@ import pandas as pd
 import pytest
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cohort import read_mimic4
-from forkpoint.features import hypotension_table
-from support.records import at, chart, given, write_mimic4
+from support.records import at
+from support.sources import by_hour, chart, given, read, story, write_mimic4
 
 LOW = [chart(220052, minute, 58, "mmHg") for minute in (5, 10, 50)]
 BOLUS = "03-IV Fluid Bolus"
 
 
 def features(tmp_path, charted=(), **rows):
-    """By hour."""
-    cohort = read_mimic4(write_mimic4(tmp_path, charted=[*LOW, *charted], **rows))
-    return hypotension_table(cohort).frame.set_index("time")
+    return by_hour(read("mimic4", write_mimic4(tmp_path, charted=[*LOW, *charted], **rows)))
 
 
 @pytest.mark.parametrize(
@@ -93,9 +90,9 @@ def test_units_are_converted(tmp_path):
 
 def test_artefacts_are_dropped_and_counted_but_a_very_low_map_is_kept(tmp_path):
     rows = [chart(220052, minute, value, "mmHg") for minute, value in ((1, -27), (2, 801), (3, 34))]
-    cohort = read_mimic4(write_mimic4(tmp_path, [*rows, chart(220052, 4, 9, "kPa")]))
+    cohort = read("mimic4", write_mimic4(tmp_path, [*rows, chart(220052, 4, 90, "cmH2O")]))
     assert cohort.events["value"].tolist() == [34]
-    assert cohort.notes == {"map: dropped, impossible value": 2, "map: dropped, unknown unit": 1}
+    assert cohort.about.notes == {"map: dropped, impossible value": 2, "map: dropped, unknown unit 'cmH2O'": 1}
 
 
 def test_comfort_care_ends_decisions(tmp_path):
@@ -109,13 +106,13 @@ def rewrite(path, change):
 
 def test_a_stay_with_no_end_lasts_until_the_hospital_discharge(tmp_path):
     rewrite(write_mimic4(tmp_path, LOW) / "icu/icustays.csv.gz", lambda text: text.replace(str(at(720)), ""))
-    assert read_mimic4(tmp_path).stays["discharged"].tolist() == [at(5000)]
+    assert read("mimic4", tmp_path).stays["discharged"].tolist() == [at(5000)]
 
 
 def test_headers_may_be_in_upper_case_and_the_folder_may_have_any_name(tmp_path):
     folder = write_mimic4(tmp_path / "o'neil [v2] *", LOW)
     rewrite(folder / "icu/icustays.csv.gz", str.upper)
-    assert read_mimic4(folder).stays["admitted"].tolist() == [at(0)]
+    assert read("mimic4", folder).stays["admitted"].tolist() == [at(0)]
 
 
 @pytest.mark.parametrize(
@@ -126,32 +123,70 @@ def test_headers_may_be_in_upper_case_and_the_folder_may_have_any_name(tmp_path)
         (
             "icu/chartevents",
             lambda text: text.replace("2150-03-01 08:10", "01/03/2150 08:10"),
-            "line 3: charttime is not",
+            "line 3: charttime is .* ambiguous",
         ),
-        ("hosp/admissions", lambda text: text.replace("\n20,", "\n21,"), "no row in hosp/admissions"),
+        ("hosp/admissions", lambda text: text.replace("\n20,", "\n21,"), "no row in the admissions"),
         ("hosp/patients", lambda text: "", "is empty"),
     ],
 )
 def test_a_faulty_file_is_named(tmp_path, name, change, message):
     rewrite(write_mimic4(tmp_path, LOW) / f"{name}.csv.gz", change)
     with pytest.raises(ForkpointError, match=message):
-        read_mimic4(tmp_path)
+        read("mimic4", tmp_path)
 
 
 def test_a_cut_off_download_is_an_error_not_a_smaller_cohort(tmp_path):
     path = write_mimic4(tmp_path, [chart(220052, minute / 10, 70) for minute in range(5000)]) / "icu/chartevents.csv.gz"
     path.write_bytes(path.read_bytes()[:-300])
     with pytest.raises(ForkpointError, match=r"chartevents\.csv\.gz is .*damaged"):
-        read_mimic4(tmp_path)
+        read("mimic4", tmp_path)
 
 
-def test_the_open_demo_agrees_with_its_raw_files(mimic_demo):
-    cohort = read_mimic4(mimic_demo)
-    events = cohort.events
-    raw = pd.read_csv(mimic_demo / "icu/chartevents.csv.gz", usecols=["itemid", "valuenum"])
-    raw_maps = raw[raw["itemid"].isin([220052, 225312, 220181])]
-    dropped = sum(count for note, count in cohort.notes.items() if note.startswith("map:"))
-    assert (events["concept"] == "map").sum() + dropped == len(raw_maps)
-    pressors = ["norepinephrine", "epinephrine", "dopamine", "phenylephrine", "vasopressin"]
-    assert (len(cohort.stays), events[events["concept"].isin(pressors)]["stay_id"].nunique()) == (140, 52)
-    assert cohort.stays["died_at"].nunique() == 15
+def test_a_gcs_is_the_sum_of_one_moments_three_parts(tmp_path):
+    parts = [chart(220739, 20, 3), chart(223900, 20, 4, stored=70), chart(223901, 20, 6), chart(220739, 130, 1)]
+    assert features(tmp_path, parts).loc[1:3, "gcs"].fillna(0).tolist() == [0, 13, 13]
+
+
+def test_a_venous_gas_gives_no_po2(tmp_path):
+    labs = [chart(50821, 10, 95, "mm Hg"), chart(52033, 10, math.nan, text="ART.")]
+    labs += [chart(50821, 30, 38, "mm Hg"), chart(52033, 30, math.nan, text="CENTRAL VENOUS.")]
+    assert features(tmp_path, labs=labs).loc[1, "po2"] == 95
+
+
+def test_a_stored_199_99999_is_a_bolus_of_200(tmp_path):
+    bag = given(220970, 70, 100, 199.99999523162842, category="07-Blood Products")
+    assert features(tmp_path, inputs=[bag]).loc[1, "action"] == "fluids"
+
+
+def test_unmapped_and_converted_rows_are_counted(tmp_path):
+    rows = [chart(224697, 1, 12), chart(224697, 2, 12), chart(223761, 3, 98.6, "°F"), chart(220052, -2000, 60)]
+    assert read("mimic4", write_mimic4(tmp_path, rows)).about.notes == {
+        "chartevents code 224697: unmapped": 2,
+        "temperature: converted from °F": 1,
+        "map: dropped, outside the stay": 1,
+    }
+
+
+def test_only_systemic_antibiotics_and_real_cultures_count(tmp_path):
+    drugs = [("CefePIME", "IV"), ("Erythromycin", "BOTH EYES"), ("Vancomycin Enema", "PR"), ("Heparin", "IV")]
+    orders = [{"subject_id": 10, "starttime": at(n), "drug": drug, "route": way} for n, (drug, way) in enumerate(drugs)]
+    specimens = [("BLOOD CULTURE", at(5)), ("MRSA SCREEN", at(6)), ("URINE", "")]
+    cultures = [
+        {"subject_id": 10, "spec_type_desc": kind, "charttime": time, "chartdate": "2150-03-01"}
+        for kind, time in specimens
+    ]
+    more = {"hosp/prescriptions": orders, "hosp/microbiologyevents": cultures}
+    cohort = read("mimic4", write_mimic4(tmp_path, **more))
+    assert story(cohort, "antibiotic") == [(0, 1)]
+    known = cohort.events.loc[cohort.events["concept"] == "culture", "available"]
+    assert known.tolist() == [at(5), pd.Timestamp("2150-03-02")]
+
+
+def test_a_result_between_two_stays_belongs_to_both(tmp_path):
+    stays = [
+        {"subject_id": 10, "hadm_id": 20, "stay_id": stay, "intime": at(start), "outtime": at(start + 720)}
+        for stay, start in ((30, 0), (31, 1000))
+    ]
+    cohort = read("mimic4", write_mimic4(tmp_path, labs=[chart(50813, 700, 3)], **{"icu/icustays": stays}))
+    assert cohort.events["stay_id"].tolist() == ["30", "31"]
+    assert cohort.stays["readmission"].tolist() == [0, 1]

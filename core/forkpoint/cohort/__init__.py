@@ -6,9 +6,11 @@ from forkpoint.base.exports import lazy_exports
 
 if TYPE_CHECKING:
     from forkpoint.cohort.cohort import Cohort
-    from forkpoint.cohort.mimic4 import read_mimic4
-    from forkpoint.cohort.simulator import simulate_icu
+    from forkpoint.cohort.simulator.runs import simulate_icu
+    from forkpoint.cohort.sources.ingestion import ingest
 else:
-    __getattr__ = lazy_exports(__name__, {"Cohort": "cohort", "read_mimic4": "mimic4", "simulate_icu": "simulator"})
+    __getattr__ = lazy_exports(
+        __name__, {"Cohort": "cohort", "ingest": "sources.ingestion", "simulate_icu": "simulator.runs"}
+    )
 
-__all__ = ["Cohort", "read_mimic4", "simulate_icu"]
+__all__ = ["Cohort", "ingest", "simulate_icu"]
