@@ -1,6 +1,8 @@
 import pytest
 
 from forkpoint.alerting.guidance import guide
+from forkpoint.features.feature_sets import spec_of
+from forkpoint.features.studies import study_of
 from support.models import plain_model
 
 
@@ -36,3 +38,11 @@ def test_advice_is_withheld_but_colleagues_choices_are_still_shown(advice, regio
     found = guidance(advice, region, **circumstances)
     assert (found.advice, found.advantage, len(found.choices)) == ("", None, 4)
     assert why in found.why_no_advice
+
+
+def test_a_model_whose_patients_were_chosen_by_their_future_advises_only_simulated_feeds():
+    model = plain_model().model_copy(update={"spec": spec_of(study_of("hypotension", "paper"))})
+    advice = [
+        guide(model, 1, from_records=True, simulated_feed=feed, unfamiliar=False).advice for feed in (False, True)
+    ]
+    assert advice == ["", "fluids"]

@@ -7,12 +7,11 @@ from forkpoint.alerting.messages import Entry, Feed, ModelChange, StayMessage, T
 from forkpoint.alerting.monitor import Monitor
 from forkpoint.alerting.replay import Replay
 from forkpoint.base.records import MINUTE
-from forkpoint.cohort.concepts import catalogue
-from forkpoint.features.events import concept_id
-from forkpoint.features.hypotension import SCOPE
-from support.models import RULES, plain_decider
+from forkpoint.features.engine import Engine
+from forkpoint.features.events import EVENT, concept_id
+from forkpoint.features.feature_sets import spec_of
+from support.models import RULES, plain_decider, plain_model
 from support.records import ADMITTED, cohort_of, low_maps
-from support.slow_features import Seen, slow_features
 
 FEED = Feed("ward", False)
 DECIDER = plain_decider()
@@ -140,19 +139,18 @@ def test_batching_changes_nothing(ward, random, stays_dropped):
 
 
 def test_a_replay_equals_its_slow_twin(ward):
-    names = {concept_id(name): name for name in catalogue().concepts}
+    """The twin keeps no state: it works each moment out from all of the stay's events so far."""
+    spec = spec_of()
+    engine = Engine(spec, plain_model().inputs)
     log = Replay(ward.select(ward.stays[:20]), "m/1", "hash")
     events, regions, expected = {}, {}, []
     for message in (message for entry in log.entries() for message in entry.messages):
         if isinstance(message, StayMessage):
-            new = [
-                Seen(time // MINUTE, known // MINUTE, names[c], value, False)
-                for time, known, value, c, _ in message.events
-            ]
-            events.setdefault(message.stay_id, []).extend(new)
+            events.setdefault(message.stay_id, []).extend(message.events)
         for stay in list(events) if isinstance(message, Tick) else [message.stay_id]:
-            features = slow_features(events[stay], message.clock // MINUTE)
-            tests = [[*rule, *(requirement.condition for requirement in SCOPE)] for rule in RULES]
+            history = engine.history(np.array(events[stay], EVENT), [0, len(events[stay])], [message.clock], [0, 1])
+            features = dict(zip(engine.names, engine.matrix(history)[0], strict=True))
+            tests = [[*rule, *(requirement.condition for requirement in spec.scope)] for rule in RULES]
             met = [all(c.holds(np.array(features[c.feature])) for c in conditions) for conditions in tests]
             region = met.index(True) + 1 if any(met) else 0
             if region and region != regions.get(stay):

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 
 from support.processes import forkpoint, free_port, refusal, reported
-from support.records import write_mimic4
+from support.sources import write_mimic4, write_plain
 from support.toy_ward import toy_ward
 
 
@@ -28,7 +29,9 @@ def test_from_simulation_to_prediction(tmp_path):
     assert reported("models", "show", "m@champion") == {**trained, "aliases": ["champion"]}
     assert [model["aliases"] for model in reported("models", "list")["models"]] == [["champion"]]
 
-    shuffled = pd.read_csv(table).drop(columns=["action", "died", "followup"]).sample(frac=1, random_state=0)
+    shuffled = (
+        pd.read_csv(table, low_memory=False).drop(columns=["action", "died", "followup"]).sample(frac=1, random_state=0)
+    )
     shuffled.to_csv(table, index=False)
     assert reported("predict", "m/1", cohort, "--out", out)["rows"] == rows
     from_cohort = pd.read_csv(out)
@@ -39,6 +42,31 @@ def test_from_simulation_to_prediction(tmp_path):
 
     shuffled.drop(columns="map").to_csv(table, index=False)
     assert refusal("predict", "m", table, "--out", out).endswith("has no column named map")
+
+
+def test_from_an_export_to_a_table_in_two_commands(tmp_path):
+    stays = "stay_id;admitted;discharged\n1;01/02/2024 08:00;01/02/2024 12:00\n"
+    rows = [f"08:0{minute};MAP;58,5;mm[Hg]" for minute in range(3)] + ["08:05;temperature;98,6;°F", "08:06;pain;3;"]
+    events = "stay_id;time;concept;value;unit\n" + "".join(f"1;01/02/2024 {row}\n" for row in rows)
+    source, cohort = write_plain(tmp_path / "export", stays, events), tmp_path / "cohort"
+    assert "stays.csv line 2: admitted is '01/02/2024 08:00'" in refusal("ingest", "csv", source, "--out", cohort)
+    shown = forkpoint("ingest", "csv", source, "--out", cohort, "--date-order=dmy").stdout
+    assert re.search(r"converted from °F +1 +temperature\n +unmapped +1 +events code pain", shown)
+    shown = forkpoint("features", cohort, "--out", tmp_path / "t.csv").stdout
+    assert re.search(r"Cohort flow.*none +2\n.*stale MAP +1\n", shown, re.DOTALL)
+    assert "is part of the cohort" in refusal("features", cohort, "--out", cohort / "events.parquet")
+
+
+def test_a_studys_settings_reach_the_table_the_model_and_its_predictions(ward_folder, tmp_path):
+    (config := tmp_path / "c.toml").write_text("[hypotension]\nstep_hours = 2\n[sepsis]\nlast_hour = 4")
+    table, out = tmp_path / "t.parquet", tmp_path / "out.csv"
+    forkpoint("features", ward_folder, "--out", table, "--study=sepsis", "--preset=paper", "--config", config)
+    assert set(pd.read_parquet(table)["time"]) == {0, 4}
+    forkpoint("train", "regions", ward_folder, "--name=m", "--no-ray", "--config", config)
+    forkpoint("predict", "m/1", ward_folder, "--out", out)
+    assert set(pd.read_csv(out)["time"] % 2) == {0}
+    forkpoint("features", ward_folder, "--out", table)
+    assert "was not made so" in refusal("train", "regions", table, "--name=m", "--config", config)
 
 
 def test_a_users_own_table_trains_with_its_own_labels_but_cannot_alert(tmp_path):
@@ -53,13 +81,17 @@ def test_a_users_own_table_trains_with_its_own_labels_but_cannot_alert(tmp_path)
     ("command", "message"),
     [
         ("ingest mimic4 nowhere --out c", "there is no folder nowhere"),
-        ("ingest mimic4 . --out c", ". has no hosp/patients.csv.gz"),
+        ("ingest mimic4 . --out c", ". has no icustays.csv"),
         ("ingest mimic4 mimic --out c", "has no column named gender"),
         ("ingest mimic4 mimic --out mimic", "mimic already exists"),
         ("simulate icu --patients 0 --out c", "must be from 1 to"),
         ("simulate icu --patients 5 --out t.csv/c", "t.csv"),
         ("features mimic --out t.parquet", "mimic is not a cohort"),
         ("features mimic --out t.xlsx", "must end in .csv"),
+        ("features mimic --out t.parquet --config c.toml", "c.toml: max_region: unknown key"),
+        ("ingest csv . --out c", ". has no stays.csv"),
+        ("ingest eicu mimic --out c --map no.toml", "no.toml: No such file"),
+        ("ingest meds mimic --out c", "has no Parquet files"),
         ("train regions nowhere --name m", "no cohort folder or decision table at nowhere"),
         ("train regions t.csv --name m", "no column named action, died, followup"),
         ("train regions t.csv --name a/b", "cannot name a model"),

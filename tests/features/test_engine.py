@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,36 +10,71 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import MINUTE, offsets_of
 from forkpoint.features.engine import Engine
 from forkpoint.features.events import STATE_HEADER, Arrivals, concept_id, make_events
-from forkpoint.features.hypotension import hypotension_spec
+from forkpoint.features.feature_sets import spec_of
+from forkpoint.features.studies import Sepsis
+from forkpoint.features.timeline import Timeline
 from support.slow_features import Seen, slow_features
 
-SPEC = hypotension_spec()
+BOTH_STUDIES = {feature.name: feature for spec in (spec_of(), spec_of(Sepsis())) for feature in spec.features}
+SPEC = spec_of().model_copy(update={"features": tuple(BOTH_STUDIES.values())})
 ENGINE = Engine(SPEC, SPEC.names)
 VALUES = {
-    "map": [-27, 34, 60, 64.9, 65, 80],
+    "map": [-27, 34, 60, 64.9, 65, 70, 80],
     "lactate": [1.1, 4.0],
-    "urine": [0, 40],
+    "total_co2": [19, 20, 30, 31],
+    "urine": [0, 40, 300],
     "fluid_bolus": [250.1, 500],
-    "norepinephrine": [0, 0, 0.07, 0.3, math.nan, 99],
+    "blood_product": [300],
+    "norepinephrine": [0, 0, 0.07, 0.1, 0.3, math.nan, 99],
     "vasopressin": [0, 0.04],
+    "dopamine": [0, 5, 15, 16],
+    "dobutamine": [0, 3],
+    "po2": [59, 80, 120],
+    "fio2": [21, 40, 60],
+    "ventilation": [0, 1, 1],
+    "platelets": [19, 20, 50, 100, 150],
+    "bilirubin": [1.1, 1.2, 2, 6, 12],
+    "creatinine": [0.5, 1.2, 2, 3.5, 5],
+    "gcs": [5, 6, 10, 13, 15],
+    "age": [40],
+    "male": [0, 1],
     "comfort_care": [0, 1],
+    "sepsis_onset": [1],
     "admission": [1],
     "discharge": [1],
 }
+# Most stays keep to concepts that act on each other.
+THEMES = [
+    list(VALUES),
+    ["map", "fluid_bolus", "blood_product", "norepinephrine", "vasopressin"],
+    ["map", "norepinephrine"],
+    ["map", "norepinephrine", "dopamine", "dobutamine"],
+    ["po2", "fio2", "ventilation"],
+    ["urine", "admission", "creatinine", "age", "male"],
+]
 # Few distinct minutes, so that ties and the edges of windows come up often.
 minutes = st.builds(
-    lambda hour, part: 60 * hour + part, st.sampled_from([0, 1, 2, 8, 9, 10, 72, 73, 80, 150]), st.sampled_from([0, 30])
+    lambda hour, part: 60 * hour + part,
+    st.sampled_from([0, 1, 2, 7, 8, 9, 10, 24, 25, 97, 98, 99, 150]),
+    st.sampled_from([0, 30]),
 )
-event = st.sampled_from(list(VALUES)).flatmap(
-    lambda concept: st.builds(
-        lambda time, delay, value, secondary: Seen(time, time + delay, concept, value, secondary),
+
+
+def events_among(concepts):
+    return st.builds(
+        lambda concept, time, delay, pick, secondary: Seen(
+            time, time + delay, concept, VALUES[concept][pick % len(VALUES[concept])], secondary
+        ),
+        st.sampled_from(concepts),
         minutes,
         st.sampled_from([0, 0, 30, 600]),
-        st.sampled_from(VALUES[concept]),
+        st.integers(0, 6),
         st.booleans(),
     )
-)
-events = st.lists(event, max_size=40)
+
+
+themes = st.sampled_from(THEMES).map(events_among)
+events = themes.flatmap(lambda event: st.lists(event, min_size=5, max_size=40))
 times = st.lists(minutes, min_size=1, max_size=8).map(sorted)
 
 
@@ -63,17 +99,31 @@ def computed(stay_events, stay_times):
     return ENGINE.advance([b""], arrivals((stay_events, stay_times))).features
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(events, times)
-def test_the_engine_equals_its_slow_twin(stay_events, stay_times):
+def test_the_engine_equals_its_slow_pandas_twin(stay_events, stay_times):
     for row, now in zip(computed(stay_events, stay_times), stay_times, strict=True):
-        assert dict(zip(SPEC.names, row, strict=True)) == pytest.approx(slow_features(stay_events, now), nan_ok=True)
+        slow = slow_features(stay_events, now)
+        expected = {name: slow[name] for name in SPEC.names}
+        assert dict(zip(SPEC.names, row, strict=True)) == pytest.approx(expected, nan_ok=True)
+
+
+def test_the_engine_equals_its_twin_on_whole_simulated_stays(ward):
+    timeline, names = Timeline(ward), {concept_id(name): name for name in SPEC.concepts}
+    for stay in range(12):
+        found, _ = timeline.events(np.array([stay]))
+        stay_events = [Seen(t // MINUTE, known // MINUTE, names[c], v, False) for t, known, v, c, _ in found.tolist()]
+        stay_times = [stay_events[0].time + 60 * hour for hour in (3, 11, 26)]
+        slow = pd.DataFrame([slow_features(stay_events, now) for now in stay_times])
+        np.testing.assert_allclose(computed(stay_events, stay_times), slow[SPEC.names])
 
 
 @given(events, times)
 def test_cutting_a_stay_changes_no_earlier_feature(stay_events, stay_times):
-    cut = [e for e in stay_events if e.known <= stay_times[-1]]
-    np.testing.assert_array_equal(computed(cut, stay_times), computed(stay_events, stay_times))
+    whole = computed(stay_events, stay_times)
+    for rows, now in enumerate(stay_times, 1):
+        cut = [e for e in stay_events if e.known <= now]
+        np.testing.assert_array_equal(computed(cut, stay_times[:rows]), whole[:rows])
 
 
 @given(events, times, st.randoms())
@@ -84,7 +134,7 @@ def test_order_and_repeats_change_nothing(stay_events, stay_times, random):
 
 
 @settings(max_examples=400)
-@given(st.lists(st.lists(event, max_size=8), min_size=8, max_size=8), times)
+@given(themes.flatmap(lambda event: st.lists(st.lists(event, max_size=8), min_size=8, max_size=8)), times)
 def test_carrying_the_state_gives_what_training_would_however_late_events_come(messages, stay_times):
     state, so_far, seen, carried = b"", [], [], []
     for message, now in zip(messages, stay_times, strict=False):

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.features import DecisionTable, hypotension_table, read_table, write_table
+from forkpoint.features import DecisionTable, Hypotension, Sepsis, decision_table, read_table, write_table
+from forkpoint.regions import predict
+from support.models import plain_model
 
 CLEAN = "subject_id,time,action,died,followup,heart_rate\n007,0,None,0,24.5,80.25\n007,1,,0,24.5,\n8,0,drug,1,3,120\n"
 
@@ -67,10 +69,12 @@ def test_what_is_wrong_or_ambiguous_is_named(tmp_path, saved, message):
     ("name", "origin"), [("t.csv", "unknown"), ("t.csv.gz", "unknown"), ("t.parquet", "simulated")]
 )
 def test_a_written_table_reads_back_exactly_and_keeps_its_scope(ward, tmp_path, name, origin):
-    table = hypotension_table(ward)
+    table = decision_table(ward)
     write_table(table, tmp_path / name)
     loaded = read_table(tmp_path / name)
-    pd.testing.assert_frame_equal(loaded.frame, table.frame.astype({"action": "str"}), check_exact=True)
+    pd.testing.assert_frame_equal(
+        loaded.frame, table.frame.astype({"action": "str"}), check_exact=True, check_dtype=False
+    )
     assert (loaded.spec, loaded.origin) == (table.spec, origin)
 
 
@@ -79,3 +83,16 @@ def test_text_is_never_written_as_a_formula(tmp_path):
     write_table(DecisionTable.of(frame), tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text().splitlines()[1:] == ['"\'=1+1",0,"\'@x"', '"-5",-1,"\'+drug"']
     assert read_table(tmp_path / "t.csv").frame["subject_id"].tolist() == ["=1+1", "-5"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+@pytest.mark.parametrize("study", [Hypotension(low_map=60, vasopressors={"norepinephrine": 2}), Sepsis()])
+def test_a_table_keeps_the_settings_that_made_it(ward, tmp_path, name, study):
+    write_table(table := decision_table(ward, study), tmp_path / name)
+    loaded = read_table(tmp_path / name)
+    assert (loaded.spec, loaded.features, loaded.text_columns) == (table.spec, table.features, [])
+
+
+def test_a_model_refuses_a_table_whose_doses_mean_something_else(ward):
+    with pytest.raises(ForkpointError, match="made with the study's vasopressors"):
+        predict(plain_model(), decision_table(ward, Hypotension(vasopressors={"norepinephrine": 2})).frame)

@@ -4,7 +4,7 @@ import pytest
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.cohort import simulate_icu
-from forkpoint.features import hypotension_table
+from forkpoint.features import decision_table
 from forkpoint.regions import RegionsConfig, learn_regions, predict
 from support.toy_ward import diffuse_ward, toy_ward, true_survival
 
@@ -41,7 +41,7 @@ def test_it_advises_against_a_drug_that_harms():
 
 def test_it_stays_silent_when_treatment_does_nothing():
     models = [learn_regions(toy_ward(4000, seed, effect=0), seed=seed).model for seed in range(10)]
-    models += [learn_regions(hypotension_table(simulate_icu(4000, seed, effects=False))).model for seed in range(3)]
+    models += [learn_regions(decision_table(simulate_icu(4000, seed, effects=False))).model for seed in range(3)]
     assert all(model.regions for model in models)
     assert sum(bool(advice_of(model)) for model in models) <= 1
 
@@ -64,7 +64,7 @@ def test_a_text_column_is_adjusted_for():
 
 
 def test_a_feature_table_that_has_lost_a_column_keeps_its_scope(ward):
-    frame = hypotension_table(ward).frame.drop(columns="weight")
+    frame = decision_table(ward).frame.drop(columns="weight")
     model = learn_regions(frame).model
     assert (model.can_alert, predict(model, frame)["region"].notna().any()) == (True, True)
     assert predict(model, frame.assign(comfort_care=1))["region"].isna().all()
@@ -86,7 +86,7 @@ def test_the_same_seed_gives_the_same_model_in_any_row_or_column_order():
 
 
 def test_rules_never_overlap_and_never_mix_running_a_vasopressor_with_not(bundle, ward):
-    frame = hypotension_table(ward).frame
+    frame = decision_table(ward).frame
     meets = [np.all([c.holds(frame[c.feature].to_numpy()) for c in r.rule], axis=0) for r in bundle.model.regions]
     assert np.sum(meets, axis=0).max() == 1
     region = predict(bundle.model, frame)["region"]
@@ -101,7 +101,7 @@ def test_a_rule_says_openly_when_it_goes_by_what_was_not_measured():
 
 
 def test_max_regions_is_kept():
-    assert len(learn_regions(hypotension_table(simulate_icu(2000)), RegionsConfig(max_regions=2)).model.regions) == 2
+    assert len(learn_regions(decision_table(simulate_icu(2000)), RegionsConfig(max_regions=2)).model.regions) == 2
 
 
 @pytest.mark.parametrize(
@@ -162,6 +162,6 @@ def test_the_config_can_leave_a_column_out():
 
 
 def test_no_config_can_mix_patients_on_a_vasopressor_with_others(ward):
-    regions = learn_regions(hypotension_table(ward), RegionsConfig(features=("heart_rate",))).model.regions
+    regions = learn_regions(decision_table(ward), RegionsConfig(features=("heart_rate",))).model.regions
     assert regions
     assert all(region.words.startswith("MAP") and "vasopressor running" in region.words for region in regions)

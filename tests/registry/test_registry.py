@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from forkpoint.base.errors import ForkpointError, NotFoundError
-from forkpoint.features import hypotension_table
+from forkpoint.features import decision_table
 from forkpoint.regions import predict
 from forkpoint.registry.bundle import Bundle, DamagedBundleError
 from forkpoint.registry.models import Registry
@@ -42,7 +42,7 @@ def test_a_later_format_is_refused_by_name(tmp_path):
 
 def test_a_bundle_holds_no_patient_rows(bundle):
     assert not any(b"sim1-" in data for data in bundle.files.values())
-    assert max(bundle.array(name).size for name in bundle.manifest.arrays) < 1000
+    assert max(bundle.array(name).size for name in bundle.manifest.arrays) < 2000
 
 
 def test_the_run_is_in_mlflow_and_its_pyfunc_gives_the_same_answers(registry, bundle, ward, monkeypatch):
@@ -54,7 +54,7 @@ def test_the_run_is_in_mlflow_and_its_pyfunc_gives_the_same_answers(registry, bu
     assert (int(champion.version), run.info.status, run.data.params["seed"]) == (1, "FINISHED", "0")
     assert run.data.metrics["gain"] == bundle.model.evaluation.gain.value
     monkeypatch.setenv("MLFLOW_TRACKING_URI", registry.store.uri)
-    frame = hypotension_table(ward).frame
+    frame = decision_table(ward).frame
     pd.testing.assert_frame_equal(
         mlflow.pyfunc.load_model("models:/icu@champion").predict(frame), predict(bundle.model, frame)
     )

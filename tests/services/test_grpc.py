@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 from forkpoint.alerting.replay import Replay
 from forkpoint.alerting.served import LocalDecider
-from forkpoint.features import hypotension_table
+from forkpoint.features import decision_table
 from forkpoint.pipelines.training import train_regions
 from forkpoint.registry.models import Registry
 from forkpoint.registry.settings import Settings
@@ -169,7 +169,7 @@ def test_four_stays_keep_their_action_names_from_training_to_the_alert(stack):
             for hours, (name, given) in enumerate(treatments.items(), 1)
         }
     )
-    version, bundle = train_regions(hypotension_table(cohort), "four", registry=stack.registry, use_ray=False)
+    version, bundle = train_regions(decision_table(cohort), "four", registry=stack.registry, use_ray=False)
     with closing(RemoteDecider(stack.ports)) as remote:
         alerts = list(map(alert_dict, Replay(cohort, str(version), bundle.hash).offline(remote)))
     shown = {c["action"]: c["decisions"] for alert in alerts for c in alert["guidance"]["choices"] if c["decisions"]}

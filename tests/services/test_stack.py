@@ -68,7 +68,11 @@ def test_a_champion_that_cannot_alert_leaves_the_last_good_one_serving_even_with
             now = datetime.now(UTC)
             readings = [Event("new", "map", 58, now - timedelta(minutes=minutes)) for minutes in range(3)]
             client.publish(
-                [Event("new", "admission", 1, now - timedelta(hours=2)), Event("new", "heart_rate", 90, now), *readings]
+                [
+                    Event("new", "admission", 1, now - timedelta(hours=2)),
+                    Event("new", "heart_rate", 118, now),
+                    *readings,
+                ]
             )
             [alert] = eventually(lambda: [alert for _, alert in client.alerts() if alert["feed"] == "live"])
     assert first["model"] == alert["model"] == "icu/1"

@@ -2,7 +2,7 @@
 
 from forkpoint.alerting.served import LocalDecider, ServedModel
 from forkpoint.features.conditions import ANY, Condition
-from forkpoint.features.hypotension import ACTIONS, hypotension_spec
+from forkpoint.features.feature_sets import ACTIONS, spec_of
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.model import Choice, Interval, Region, RegionModel, rule_in_words
 from forkpoint.registry.bundle import Bundle, Training
@@ -16,7 +16,7 @@ RULES = (
 
 
 def plain_model(advice=("fluids", None, None)):
-    spec = hypotension_spec()
+    spec = spec_of()
     gain = Interval(value=0.03, low=0.01, high=0.05)
     choices = tuple(Choice(action=action, decisions=100, patients=50, share=0.25, advantage=gain) for action in ACTIONS)
     regions = tuple(

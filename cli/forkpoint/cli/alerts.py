@@ -48,7 +48,7 @@ def replay(
     else:
         version = registry.latest_champion()
     bundle = registry.load(version).require_alerting(version)
-    log = Replay(loaded.select(loaded.stays[:stays]), str(version), bundle.hash)
+    log = Replay(loaded.select(loaded.stays[:stays]), str(version), bundle.hash, bundle.model.spec)
     report(log, live_alerts(log, url, speed) if url else offline_alerts(log, bundle), as_json)
 
 

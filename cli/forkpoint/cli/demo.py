@@ -27,8 +27,8 @@ def demo(
     from forkpoint.alerting.replay import Replay
     from forkpoint.cli.model_view import say_model
     from forkpoint.cohort.cohort import Cohort
-    from forkpoint.cohort.simulator import simulate_icu
-    from forkpoint.features.study import hypotension_table
+    from forkpoint.cohort.simulator.runs import simulate_icu
+    from forkpoint.features.study import decision_table
     from forkpoint.pipelines.training import train_regions
     from forkpoint.registry.models import Registry
     from forkpoint.services.stack.local import require_free, reserved, running_stack
@@ -44,11 +44,11 @@ def demo(
         progress(f"Simulating {TRAINING_PATIENTS:,} patients to learn from, and a ward of others")
         cohort, ward = simulate_icu(TRAINING_PATIENTS, seed=1), simulate_icu(stays or REPLAYED_PATIENTS, seed=2)
     progress("Computing features")
-    version, bundle = train_regions(hypotension_table(cohort), NAME, registry=registry, progress=progress)
+    version, bundle = train_regions(decision_table(cohort), NAME, registry=registry, progress=progress)
     registry.promote(version)
     say_model(version, bundle, ["champion"])
     say()
-    log = Replay(ward, str(version), bundle.hash)
+    log = Replay(ward, str(version), bundle.hash, bundle.model.spec)
 
     if not settings.redis_url and not find_server():
         report(log, offline_alerts(log, bundle), as_json=False)

@@ -31,7 +31,10 @@ def _group(summary: str, **commands: Callable[..., None] | typer.Typer) -> typer
 app = _group(
     "Learn ICU treatment policies from patient records, and alert when a patient enters a decision region.",
     demo=demo.demo,
-    ingest=_group("Make a cohort from a database download.", mimic4=data.ingest_mimic4),
+    ingest=_group(
+        "Make a cohort from a database download or a hospital's export.",
+        **{kind: data.ingest_command(kind) for kind in data.SOURCES},
+    ),
     simulate=_group("Make a simulated cohort.", icu=data.simulate_icu),
     features=data.features,
     train=_group("Learn a model and register it.", regions=training.train_regions),

@@ -1,7 +1,7 @@
 """Arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import typer
 
@@ -12,5 +12,7 @@ Data: TypeAlias = Annotated[Path, typer.Argument(metavar="DATA", help="A cohort 
 CohortFolder: TypeAlias = Annotated[Path, typer.Argument(metavar="COHORT", help="A cohort folder.")]
 NewCohort: TypeAlias = Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")]
 OutFile: TypeAlias = Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file to write.")]
+Config: TypeAlias = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; see docs/config.md.")]
+StudyName: TypeAlias = Literal["hypotension", "sepsis"]
 Port: TypeAlias = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="On 127.0.0.1.")]
 Stays: TypeAlias = Annotated[int | None, typer.Option(min=1, metavar="N", help="Replay only the first N stays.")]

@@ -32,6 +32,8 @@ def guide(model: RegionModel, number: int, *, from_records: bool, simulated_feed
         why_not = region.why_no_advice or ""
     elif not from_records and not simulated_feed:
         why_not = "withheld: the model is not known to have been trained on real records"
+    elif model.spec and model.spec.study.looks_ahead and not simulated_feed:
+        why_not = "withheld: the model's patients were chosen by what happened to them later"
     elif unfamiliar:
         why_not = "withheld: a value is outside the range seen in training"
     elif region.advice in WITHOUT_VASOPRESSOR and _may_have_vasopressor(model, region):

@@ -11,8 +11,11 @@ from forkpoint.alerting.messages import Entry, Feed, Message, StayMessage, Tick
 from forkpoint.alerting.monitor import Monitor, StayKey
 from forkpoint.base.progress import Progress, silent
 from forkpoint.base.records import HOUR, Ints, offsets_of
-from forkpoint.cohort.cohort import Cohort, digest, microseconds
-from forkpoint.features.timeline import timeline
+from forkpoint.cohort.cohort import Cohort, digest
+from forkpoint.cohort.concepts import catalogue
+from forkpoint.features.onset import sepsis_onsets
+from forkpoint.features.spec import FeatureSpec
+from forkpoint.features.timeline import Timeline
 
 TICK = HOUR // 4
 MESSAGES_PER_ENTRY = 2048
@@ -21,13 +24,15 @@ MESSAGES_PER_ENTRY = 2048
 class Replay:
     """Each event arrives when it became known, and the clock ticks while any stay is open."""
 
-    def __init__(self, cohort: Cohort, model: str, bundle_hash: str) -> None:
+    def __init__(self, cohort: Cohort, model: str, bundle_hash: str, spec: FeatureSpec | None = None) -> None:
+        """For a `spec` of the sepsis study, the feed says when each patient's sepsis became known."""
         # The same cohort and version make the same feed, so replaying twice repeats no alert.
         identity = hashlib.sha256(f"{digest(cohort.stays, cohort.events)} {model} {bundle_hash}".encode())
-        self.feed = Feed(f"replay-{identity.hexdigest()[:12]}", cohort.simulated)
+        self.feed = Feed(f"replay-{identity.hexdigest()[:12]}", cohort.about.simulated)
         self.model, self._bundle_hash = model, bundle_hash
-        events, offsets = timeline(cohort)
-        admitted = microseconds(cohort.stays["admitted"])
+        onsets = sepsis_onsets(cohort, spec)[0] if spec and spec.study.name == "sepsis" else None
+        events, offsets = Timeline(cohort, onsets).events(np.arange(len(cohort.stays)), catalogue().concepts)
+        admitted = cohort.admitted
         left = np.maximum(cohort.left, admitted)
         stay = np.repeat(np.arange(len(left)), np.diff(offsets))
         clock = np.maximum(events["known"], admitted[stay])

@@ -15,7 +15,7 @@ from forkpoint.regions.model import RegionModel
 if TYPE_CHECKING:
     from forkpoint.features.engine import Engine
 
-CANNOT_ALERT = "was trained on a table with features that cannot be computed from events, so it cannot raise alerts"
+CANNOT_ALERT = "uses features that cannot be computed from live events, so it cannot raise alerts"
 
 
 class ServedModel:

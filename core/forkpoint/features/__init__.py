@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from forkpoint.base.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from forkpoint.features.study import hypotension_table
+    from forkpoint.features.studies import Hypotension, Sepsis
+    from forkpoint.features.study import decision_table
     from forkpoint.features.table import DecisionTable
     from forkpoint.features.table_files import read_table, write_table
 else:
@@ -13,10 +14,12 @@ else:
         __name__,
         {
             "DecisionTable": "table",
-            "hypotension_table": "study",
+            "Hypotension": "studies",
+            "Sepsis": "studies",
+            "decision_table": "study",
             "read_table": "table_files",
             "write_table": "table_files",
         },
     )
 
-__all__ = ["DecisionTable", "hypotension_table", "read_table", "write_table"]
+__all__ = ["DecisionTable", "Hypotension", "Sepsis", "decision_table", "read_table", "write_table"]

@@ -1,85 +1,85 @@
-"""From a cohort to the hypotension study's decision table."""
+"""From a cohort to a study's decision table."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from forkpoint.base.errors import ForkpointError
-from forkpoint.base.records import HOUR, Floats, Ints, offsets_of
-from forkpoint.cohort.cohort import Cohort, microseconds
-from forkpoint.features import hypotension
+from forkpoint.base.records import HOUR, Ints, offsets_of
+from forkpoint.cohort.cohort import Cohort
 from forkpoint.features.engine import Engine
-from forkpoint.features.events import Events, concept_id
-from forkpoint.features.hypotension import hypotension_spec
-from forkpoint.features.table import DecisionTable
-from forkpoint.features.timeline import timeline
+from forkpoint.features.feature_sets import ACTIONS, spec_of
+from forkpoint.features.parts import in_parts
+from forkpoint.features.selection import Selection, followed_until
+from forkpoint.features.spec import FeatureSpec
+from forkpoint.features.studies import Hypotension, Study, StudyName, study_of
+from forkpoint.features.table import DecisionTable, study_column
 
-STAYS_AT_ONCE = 500
-"""Few enough that copies of their events and features stay small."""
 
+def decision_table(cohort: Cohort, study: StudyName | Study | FeatureSpec = "hypotension") -> DecisionTable:
+    """A row for each time of the study's grid, with an action wherever that was a decision.
 
-def hypotension_table(cohort: Cohort) -> DecisionTable:
-    """One row for each of a stay's first 72 hours, with an action wherever that hour was a decision."""
-    flow = {"ICU stays": len(cohort.stays)}
-    stays = cohort.stays.drop_duplicates("subject_id")
-    flow["a patient's first stay"] = len(stays)
-    stays = stays[~(stays["age"] < hypotension.ADULT_YEARS)]
-    flow["adults"] = len(stays)
-    if stays.empty:
-        raise ForkpointError("the cohort has no adult's first stay")
-    cohort = cohort.select(stays)
+    Pass a model's spec to get the features that it was trained on.
+    """
+    study = study_of(study) if isinstance(study, str) else study
+    spec = study if isinstance(study, FeatureSpec) else spec_of(study, cohort.about.concepts)
+    selection = Selection(cohort, spec)
+    stays, grid = selection.stays, selection.grid
+    counts = grid.rows[stays]
+    features, actions = _features_and_actions(cohort, selection, spec)
 
-    spec = hypotension_spec()
-    parts = [slice(first, first + STAYS_AT_ONCE) for first in range(0, len(stays), STAYS_AT_ONCE)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        stay, hour, actions, features = map(np.concatenate, zip(*pool.map(partial(_rows, cohort), parts), strict=True))
-    flow["with a hypotensive hour after three low MAPs"] = int(np.count_nonzero(hour == 1))
-    frame = pd.DataFrame(features, columns=spec.names, copy=False)
-    leading = {
-        "subject_id": cohort.stays["subject_id"].array.take(stay),
-        "time": hour.astype(np.float64),
-        "action": pd.Categorical.from_codes(actions, pd.Index(hypotension.ACTIONS)),
-        **{name: column.to_numpy()[stay] for name, column in _outcomes(cohort.stays).items()},
-        "stay_id": cohort.stays["stay_id"].array.take(stay),
+    stay = np.repeat(stays, counts)
+    hours = (followed_until(cohort) - grid.zero) / HOUR
+    died = cohort.stays["died_at"].notna().to_numpy() & (hours <= spec.study.outcome_hours)
+    labels = ["subject_id", "stay_id"] + ["ethnicity"] * bool(cohort.stays["ethnicity"].notna().any())
+    subject_id, *others = (cohort.stays[name].array.take(stay) for name in labels)
+    action = pd.Categorical.from_codes(actions, pd.Index(ACTIONS))
+    leading: dict[str, Any] = {
+        "subject_id": subject_id,
+        "time": (grid.times(stays)[0] - grid.zero[stay]) / HOUR,
+        "action": action if isinstance(spec.study, Hypotension) else action.remove_categories(["fluids", "both"]),
+        "died": died.astype(np.float64)[stay],
+        "followup": np.minimum(hours, spec.study.outcome_hours)[stay],
+        **dict(zip(labels[1:], others, strict=True)),
     }
-    frame = pd.concat([pd.DataFrame(leading), frame], axis=1)
-    return DecisionTable(frame, spec, "simulated" if cohort.simulated else "records", flow)
+    frame = pd.DataFrame(leading | features | study_column(spec, len(stay)), copy=False)
+    return DecisionTable(frame, spec, "simulated" if cohort.about.simulated else "records", selection.flow)
 
 
-def _rows(cohort: Cohort, part: slice) -> tuple[Ints, Ints, Ints, Floats]:
-    """The stay, hour, action and features of each row of those of these stays that ever face a decision."""
-    spec = hypotension_spec()
-    events, event_offsets = timeline(cohort, part)
-    admitted = microseconds(cohort.stays["admitted"][part])
-    hours = ((cohort.left[part] - admitted - 1) // HOUR).clip(0, hypotension.LAST_HOUR)
-    stay, time_offsets = np.repeat(np.arange(len(hours)), hours), offsets_of(hours)
-    hour = np.arange(len(stay)) - time_offsets[stay] + 1
-    times = admitted[stay] + hour * HOUR
-    features = Engine(spec, spec.names).features(events, event_offsets, times, time_offsets)
-    decided = spec.in_scope(dict(zip(spec.names, features.T, strict=True)))
-    actions = np.where(decided, _actions(events, event_offsets, times + HOUR, time_offsets), -1)
-    rows = (np.bincount(stay[decided], minlength=len(hours)) > 0)[stay]
-    return stay[rows] + part.start, hour[rows], actions[rows], features[rows]
+def _features_and_actions(cohort: Cohort, selection: Selection, spec: FeatureSpec) -> tuple[dict[str, Any], Ints]:
+    # The flags come last, so `values` needs no rows for them. Rows that are never written take no memory.
+    features = sorted(spec.features, key=lambda feature: feature.always_known)
+    stays, grid, engine = selection.stays, selection.grid, Engine(spec, [feature.name for feature in features])
+    starts = offsets_of(grid.rows[stays])
+    values = np.empty((sum(not feature.always_known for feature in features), starts[-1]))
+    flags = np.empty((len(features), starts[-1]), np.int8)
+    columns = {it.name: (flags if it.always_known else values)[column] for column, it in enumerate(features)}
+    actions = np.empty(starts[-1], np.int8)
+
+    def fill(positions: Ints) -> None:
+        if len(positions):
+            rows = slice(starts[positions[0]], starts[positions[-1] + 1])
+            times, offsets = grid.times(stays[positions])
+            history = engine.history(*selection.timeline.events(stays[positions], engine.concepts), times, offsets)
+            engine.fill(history, values, flags, rows.start)
+            decided = spec.in_scope({name: columns[name][rows] for name in spec.scope_names})
+            actions[rows] = np.where(decided, _actions(engine, selection, stays[positions], times, offsets), -1)
+
+    in_parts(fill, np.arange(len(stays)))
+    if not (recorded := cohort.stays["boluses_recorded"].to_numpy()[stays]).all():
+        unknown = np.repeat(~recorded, grid.rows[stays])
+        for feature in spec.features:
+            if set(spec.reads(feature)) == set(spec.fluids):
+                columns[feature.name][unknown] = np.nan
+    return {name: columns[name] for name in spec.names}, actions
 
 
-def _actions(events: Events, offsets: Ints, ends: Ints, time_offsets: Ints) -> Ints:
-    """What was given in the hour up to each of `ends`. It is hindsight, so late charting counts."""
-    spec = hypotension_spec()
-    treatments = [name for name, concept in spec.concepts.items() if concept.kind == "infusion"] + ["fluid_bolus"]
-    chosen = np.flatnonzero(np.isin(events["concept"], [concept_id(name) for name in treatments]))
-    given = events[chosen]
-    given["known"] = given["time"]
-    engine = Engine(spec, ["fluid_last_hour", "hours_off_vasopressor"])
-    fluid, hours_off = engine.features(given, np.searchsorted(chosen, offsets), ends, time_offsets).T
-    return np.asarray((fluid >= hypotension.LEAST_BOLUS_ML) + 2 * (hours_off < 1), np.int64)
-
-
-def _outcomes(stays: pd.DataFrame) -> pd.DataFrame:
-    """Death in hospital within 30 days of admission, and the hours of follow-up."""
-    ended = stays["died_at"].fillna(stays["last_seen"]).fillna(stays["discharged"])
-    hours = pd.Series((microseconds(ended) - microseconds(stays["admitted"])) / HOUR)
-    died = stays["died_at"].notna() & (hours <= hypotension.OUTCOME_HOURS)
-    return pd.DataFrame({"died": died.astype(np.float64), "followup": hours.clip(upper=hypotension.OUTCOME_HOURS)})
+def _actions(engine: Engine, selection: Selection, stays: Ints, times: Ints, offsets: Ints) -> Ints:
+    """What was given in the step after each time. It is hindsight, so late charting counts."""
+    spec, ends = engine.spec, times + selection.grid.step
+    treatments = selection.timeline.events(stays, [*spec.fluids, *spec.vasopressors])
+    history = engine.history(*treatments, ends, offsets, hindsight=True)
+    action: Ints = 2 * (history.pressor_last_ran > times)
+    if isinstance(spec.study, Hypotension):
+        action += history.total(spec.fluids, times, ends) >= spec.study.least_bolus_ml
+    return action

@@ -1,28 +1,35 @@
 """The decision table: one row for each subject and time. Every method trains from one."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from forkpoint.base.cells import Column, Locate, Numbers, as_flags, as_labels, is_text
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name, require_columns
-from forkpoint.base.records import Flags, Floats, Ints
-from forkpoint.features.cells import Locate, as_labels, as_numbers, as_outcome, is_text
-from forkpoint.features.hypotension import hypotension_spec
+from forkpoint.base.records import Flags, Floats, Ints, Record
+from forkpoint.base.toml_files import validated
+from forkpoint.cohort.concepts import Concept, catalogue
+from forkpoint.features.feature_sets import spec_of
 from forkpoint.features.spec import FeatureSpec, Origin, Requirement
+from forkpoint.features.studies import KINDS, Study
 
 KEYS = ("subject_id", "time")
 LABELS = ("subject_id", "stay_id", "action")
 NOT_FEATURES = (*LABELS, "time", "died", "followup")
+STUDY = "forkpoint_study"
+"""A table made with other than the default settings has them in this column, since CSV has no other room for them."""
+NUMERIC = (np.dtype(np.float64), np.dtype(np.int8))
 
 
 @dataclass(frozen=True)
 class DecisionTable:
     frame: pd.DataFrame
-    """Labels are text, and `time`, `died`, `followup` and the features are floats."""
+    """Labels are text, and `time`, `died`, `followup` and the features are floats, or small integers for flags."""
     spec: FeatureSpec | None = None
     """How the engine made the features. None for a user's own table."""
     origin: Origin = "unknown"
@@ -32,38 +39,40 @@ class DecisionTable:
     """Why a column that looks numeric cannot be read. It matters only if that column is used."""
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, place: str = "the table", locate: Callable[[int], str] | None = None) -> Self:
-        """Check and type a user's table. `locate` names the row at a position, for messages."""
+    def of(
+        cls, frame: pd.DataFrame, place: str = "the table", locate: Locate | None = None, *, semicolons: bool = False
+    ) -> Self:
+        """Check and type a user's table. `semicolons` says that they separated its fields."""
         frame = frame.rename(columns=lambda name: column_name(str(name))).reset_index(drop=True)
         require_columns(place, list(frame.columns), KEYS)
         where: Locate = locate or (lambda row: f"{place} row {row + 1}")
-        frame, faults = frame.drop(columns="", errors="ignore"), {}
-        for name in frame.columns:
+        columns: dict[str, Any] = {}
+        faults = {}
+        for name in filter(None, frame.columns):
             try:
-                frame[name] = _typed(name, frame[name], where)
+                columns[name] = _typed(name, frame[name], where, semicolons)
             except ForkpointError as error:
                 if name in NOT_FEATURES:
                     raise
-                faults[name] = str(error)
+                columns[name], faults[name] = frame[name], str(error)
+        frame = pd.DataFrame(columns, copy=False)
         for name in KEYS:
             if frame[name].isna().any():
                 raise ForkpointError(f"{where(int(frame[name].isna().argmax()))}: {name} is empty")
-        spec = hypotension_spec()
-        # A table that `forkpoint features` wrote keeps its scope, even where its file had no room to say so.
-        scoped = all(requirement.condition.feature in frame for requirement in spec.scope)
-        return cls(frame, spec if scoped else None, faults=faults)
+        return cls(frame, _spec_shown(frame, place), faults=faults)
 
     @property
     def features(self) -> list[str]:
         """The numeric columns that a model may learn from."""
         withheld = {*NOT_FEATURES, *(f.name for f in (self.spec.features if self.spec else ()) if f.for_scope)}
-        numeric = (str(name) for name, kind in self.frame.dtypes.items() if kind == np.float64 or name in self.faults)
+        numeric = (str(name) for name, kind in self.frame.dtypes.items() if kind in NUMERIC or name in self.faults)
         return [name for name in numeric if name not in withheld]
 
     @property
     def text_columns(self) -> list[str]:
-        numeric = {*NOT_FEATURES, *self.faults, *self.frame.select_dtypes(np.float64).columns}
-        return [name for name in self.frame.columns if name not in numeric]
+        """Those that a model may adjust for. A cohort's ethnicity serves only to compare subgroups."""
+        withheld = {*NOT_FEATURES, *self.faults, STUDY, *["ethnicity"] * (self.spec is not None)}
+        return [str(name) for name, kind in self.frame.dtypes.items() if kind not in NUMERIC and name not in withheld]
 
     @property
     def scope(self) -> tuple[Requirement, ...]:
@@ -75,25 +84,69 @@ class DecisionTable:
         acted = self.frame["action"].notna().to_numpy()
         if self.spec is None:
             return acted
-        tested = {requirement.condition.feature for requirement in self.scope}
-        return acted & self.spec.in_scope({name: self.matrix([name])[:, 0] for name in tested})
+        return acted & self.spec.in_scope({name: self.matrix([name])[:, 0] for name in self.spec.scope_names})
+
+    def reasons_for_no_decision(self) -> dict[str, int]:
+        """How many rows fail each requirement of the scope, having passed those before it."""
+        reasons, left = {}, np.ones(len(self.frame), bool)
+        for requirement in self.scope:
+            test = requirement.condition
+            failing = left & ~test.holds(self.matrix([test.feature])[:, 0])
+            if failing.any() and self.spec:
+                feature = self.spec.feature(test.feature)
+                reasons[requirement.otherwise or f"not {test.in_words(feature.label, feature.unit)}"] = int(
+                    failing.sum()
+                )
+            left &= ~failing
+        return reasons
 
     def matrix(self, names: Sequence[str], rows: Ints | None = None) -> Floats:
         """These features, as (rows, features)."""
         require_columns("the table", list(self.frame.columns), names)
         if faulty := [name for name in names if name in self.faults]:
             raise ForkpointError(f"{self.faults[faulty[0]]} (the config's features can leave a column out)")
-        if text := [name for name in names if self.frame[name].dtype != np.float64]:
+        if text := [name for name in names if self.frame[name].dtype not in NUMERIC]:
             raise ForkpointError(f"the table's column {text[0]} holds text, where numbers are needed")
         chosen = self.frame[list(names)]
         return (chosen if rows is None else chosen.take(rows)).to_numpy(np.float64)
 
 
-def _typed(name: str, column: "pd.Series[str]", where: Locate) -> "pd.Series[str] | Floats":
+class _Settings(Record):
+    study: Study
+    concepts: dict[str, Concept] = {}  # noqa: RUF012
+
+
+def study_column(spec: FeatureSpec, rows: int) -> dict[str, Any]:
+    """Nothing, for a study with its default settings."""
+    known = catalogue().concepts
+    own = {name: concept for name, concept in spec.concepts.items() if known.get(name) != concept}
+    settings = _Settings(study=spec.study, concepts=own).model_dump(mode="json", exclude_defaults=True)
+    if not settings["study"] and not own:
+        return {}
+    settings["study"]["name"] = spec.study.name
+    return {STUDY: pd.Categorical.from_codes(np.zeros(rows, np.int8), pd.Index([json.dumps(settings)]))}
+
+
+def _spec_shown(frame: pd.DataFrame, place: str) -> FeatureSpec | None:
+    """A table that `forkpoint features` wrote is known by the columns of its scope."""
+    candidates = [spec_of(kind()) for kind in KINDS.values()]
+    if STUDY in frame and len(written := frame[STUDY].unique()):
+        try:
+            [stated] = map(json.loads, written)
+        except (ValueError, TypeError, RecursionError):
+            raise ForkpointError(
+                f"{place}: the column {STUDY} is damaged, or its rows are of different studies"
+            ) from None
+        settings = validated(_Settings, stated, f"{place}, column {STUDY}")
+        candidates = [spec_of(settings.study, settings.concepts)]
+    return next((spec for spec in candidates if all(name in frame for name in spec.scope_names)), None)
+
+
+def _typed(name: str, column: Column, where: Locate, semicolons: bool) -> "Column | Floats":
     if name in LABELS:
         return as_labels(column)
     if name == "died":
-        return as_outcome(column, where)
-    if name not in NOT_FEATURES and is_text(column):
+        return as_flags(name, column, where)
+    if name not in NOT_FEATURES and (column.dtype == np.int8 or is_text(column)):
         return column
-    return as_numbers(name, column, where)
+    return Numbers(name, semicolons=semicolons).read(column, where)

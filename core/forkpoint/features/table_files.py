@@ -4,30 +4,31 @@ import dataclasses
 import json
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
+from forkpoint.base.cells import shielded, unshielded
 from forkpoint.base.errors import ForkpointError, require_format
 from forkpoint.base.files import staged
-from forkpoint.base.headers import find_header
+from forkpoint.base.table_file import TableFile
 from forkpoint.cohort.cohort import Cohort
-from forkpoint.features.cells import NUMBER, THOUSANDS, shielded, unshielded
 from forkpoint.features.spec import FeatureSpec
-from forkpoint.features.study import hypotension_table
+from forkpoint.features.studies import Study, StudyName
 from forkpoint.features.table import KEYS, LABELS, DecisionTable
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"forkpoint"
 
 
-def read_table(path: str | Path) -> DecisionTable:
-    """The decision table in a CSV or Parquet file, or the one that a cohort folder gives."""
+def read_table(path: str | Path, study: StudyName | Study | FeatureSpec = "hypotension") -> DecisionTable:
+    """The decision table in a CSV or Parquet file, or the one that a cohort folder gives for this study."""
     path = Path(path)
     if path.is_dir():
-        return hypotension_table(Cohort.load(path))
+        from forkpoint.features.study import decision_table  # A file needs no Numba, which is slow to import.
+
+        return decision_table(Cohort.load(path), study)
     if not path.is_file():
         raise ForkpointError(f"there is no cohort folder or decision table at {path}")
     try:
@@ -68,7 +69,7 @@ def write_frame(frame: pd.DataFrame, path: Path, metadata: dict[bytes, str] | No
 
 def _read_parquet(path: Path) -> DecisionTable:
     stored = pq.ParquetFile(path).read()
-    frame = stored.to_pandas()
+    frame = stored.to_pandas(split_blocks=True)
     table = DecisionTable.of(frame.reset_index() if any(frame.index.names) else frame, str(path))
     if METADATA_KEY not in (stored.schema.metadata or {}):
         return table
@@ -79,58 +80,7 @@ def _read_parquet(path: Path) -> DecisionTable:
 
 
 def _read_csv(path: Path) -> DecisionTable:
-    header = find_header(path, KEYS)
-    names = [name or f"unnamed {position}" for position, name in enumerate(header.columns)]
-    ragged: list[pacsv.InvalidRow] = []
-
-    def set_aside(row: pacsv.InvalidRow) -> str:
-        ragged.append(row)
-        return "skip"
-
-    cells = pacsv.read_csv(
-        path,
-        pacsv.ReadOptions(skip_rows=header.line, column_names=names, use_threads=False),
-        pacsv.ParseOptions(
-            delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        pacsv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), strings_can_be_null=True, null_values=[""]
-        ),
-    ).select([name for name in header.columns if name])
-    for row in ragged:
-        if row.text.replace(header.separator, "").strip():
-            raise ForkpointError(
-                f"{path} line {row.number}: {row.actual_columns} fields where the header has {row.expected_columns}"
-            )
-    lines = np.setdiff1d(header.line + 1 + np.arange(len(cells) + len(ragged)), [row.number for row in ragged])
-    frame = pd.DataFrame({name: _parsed(name, cells[name]) for name in cells.column_names})
-    filled = frame.notna().any(axis=1).to_numpy()
-    frame, lines = frame[filled], lines[filled]
-    if header.separator == ";":
-        _refuse_thousands_points(path, cells)
-    return DecisionTable.of(frame, str(path), lambda row: f"{path} line {lines[row]}")
-
-
-def _parsed(name: str, cells: pa.ChunkedArray) -> "pd.Series[str]":
-    """Plain numbers are converted here, in bulk. Anything else is left as text for `DecisionTable.of` to judge."""
-    if name not in LABELS:
-        try:
-            numbers: pd.Series[str] = cells.cast(pa.float64()).to_pandas()
-        except pa.ArrowInvalid:
-            pass
-        else:
-            return numbers
-    text = unshielded(cells.to_pandas())
-    return text.mask(text.str.isspace())
-
-
-def _refuse_thousands_points(path: Path, cells: pa.Table) -> None:
-    """Where semicolons separate, commas usually mark decimals, and 1.500 may be fifteen hundred."""
-    for name in set(cells.column_names).difference(LABELS):
-        column = cells[name].to_pandas().dropna().str.strip()
-        pointed = column[column.str.contains(".", regex=False) & column.str.fullmatch(NUMBER)]
-        if len(pointed) and pointed.str.fullmatch(THOUSANDS).all():
-            raise ForkpointError(
-                f"{path}: {name} has {pointed.iloc[0]!r}, whose point may mark decimals or thousands; "
-                "save the file with commas between fields, or without thousands separators"
-            )
+    file = TableFile(path, KEYS)
+    frame, where = file.whole([name for name in file.columns if name])
+    labels = {name: unshielded(frame[name]) for name in LABELS if name in frame}
+    return DecisionTable.of(frame.assign(**labels), str(path), where, semicolons=file.semicolons)

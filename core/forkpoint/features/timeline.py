@@ -1,43 +1,92 @@
 """A cohort as a live feed would have sent it: admission, then events as they became known, then discharge."""
 
-import numpy as np
+from collections.abc import Collection
 
-from forkpoint.base.records import Ints, offsets_of
-from forkpoint.cohort.cohort import Cohort, microseconds
-from forkpoint.cohort.concepts import ADMISSION, DISCHARGE
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from forkpoint.base.compiled import compiled
+from forkpoint.base.records import NO_TIME, Flags, Floats, Ints
+from forkpoint.cohort.cohort import Cohort
+from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, SEPSIS_ONSET
+from forkpoint.cohort.stays import KNOWN_ON_ADMISSION
 from forkpoint.features.events import EVENT, Events, concept_id, make_events
 
 OLDEST_AGE = 90
 """De-identified records do not tell older ages apart."""
+WHITE = r"white|caucasian"
+NOT_STATED = r"unknown|unable|declined|not specified"
 
 
-def timeline(cohort: Cohort, part: slice = slice(None)) -> tuple[Events, Ints]:
-    """The events of these consecutive stays, and where each stay's begin."""
-    first, end, _ = part.indices(len(cohort.stays))
-    starts = cohort.event_offsets[first : end + 1]
-    table, stays = cohort.events[starts[0] : starts[-1]], cohort.stays[part]
-    ids = np.array([concept_id(name) for name in table["concept"].cat.categories], np.uint32)
-    recorded = make_events(
-        ids[table["concept"].cat.codes.to_numpy()],
-        table["value"].to_numpy(),
-        microseconds(table["time"]),
-        microseconds(table["available"]),
-        table["secondary"].to_numpy(),
+class Timeline:
+    def __init__(self, cohort: Cohort, onsets: Ints | None = None) -> None:
+        """`onsets` of sepsis, one for each stay, replace any that the cohort has."""
+        self._cohort, self._replaces_onsets = cohort, onsets is not None
+        self._recorded = cohort.events["concept"].cat.categories.tolist()
+        self._ids = np.array([concept_id(name) for name in self._recorded], np.uint32)
+        added = {name: (values, cohort.admitted) for name, values in facts_on_admission(cohort.stays).items()}
+        if onsets is not None:
+            added[SEPSIS_ONSET] = np.where(onsets == NO_TIME, np.nan, 1), onsets
+        added[DISCHARGE] = np.ones(len(cohort.left)), cohort.left
+        self._added_names = list(added)
+        self._added = np.column_stack([make_events(concept_id(name), v, t, t, False) for name, (v, t) in added.items()])
+
+    def events(self, stays: Ints, concepts: Collection[str] | None = None) -> tuple[Events, Ints]:
+        """The events of these stays, and where each stay's begin."""
+        wanted, wanted_added = (
+            np.array([concepts is None or name in concepts for name in names])
+            for names in (self._recorded, self._added_names)
+        )
+        wanted[self._recorded.index(SEPSIS_ONSET)] &= not self._replaces_onsets
+        columns = self._cohort.columns
+        table = (columns["concept"], columns["time"], columns["available"], columns["value"], columns["secondary"])
+        starts = self._cohort.event_offsets
+        room = np.empty(int((starts[stays + 1] - starts[stays]).sum()) + len(stays) * len(self._added_names), EVENT)
+        offsets = _gather(stays, starts, table, self._ids, wanted, self._added, wanted_added, room)
+        return room[: offsets[-1]], offsets
+
+
+def facts_on_admission(stays: pd.DataFrame) -> dict[str, Floats]:
+    """By concept. NaN is not known."""
+    ethnicity = stays["ethnicity"].str.lower()
+    not_white = (
+        (~ethnicity.str.contains(WHITE)).astype(float).mask(ethnicity.isna() | ethnicity.str.contains(NOT_STATED))
     )
-    admitted, left = microseconds(stays["admitted"]), cohort.left[part]
-    offsets = offsets_of(np.diff(starts) + 3)
-    added = (
-        (offsets[:-1], make_events(concept_id(ADMISSION), 1, admitted, admitted, False)),
-        (
-            offsets[:-1] + 1,
-            make_events(concept_id("age"), stays["age"].clip(upper=OLDEST_AGE), admitted, admitted, False),
-        ),
-        (offsets[1:] - 1, make_events(concept_id(DISCHARGE), 1, left, left, False)),
-    )
-    events, vacant = np.empty(offsets[-1], EVENT), np.ones(offsets[-1], bool)
-    for places, extra in added:
-        events[places], vacant[places] = extra, False
-    # Copied as whole records, not field by field.
-    whole = np.dtype((np.void, EVENT.itemsize))
-    events.view(whole)[vacant] = recorded.view(whole)
-    return events, offsets
+    facts = {name: stays[name] for name in KNOWN_ON_ADMISSION}
+    facts |= {
+        "age": stays["age"].clip(upper=OLDEST_AGE),
+        "male": (stays["sex"] == "M").astype(float).where(stays["sex"].isin(["F", "M"])),
+        "not_white": not_white,
+    }
+    return {ADMISSION: np.ones(len(stays))} | {name: fact.to_numpy(np.float64) for name, fact in facts.items()}
+
+
+@compiled
+def _gather(
+    stays: Ints,
+    starts: Ints,
+    table: tuple[Ints, Ints, Ints, Floats, Flags],
+    ids: NDArray[np.uint32],
+    wanted: Flags,
+    added: Events,
+    wanted_added: Flags,
+    events: Events,
+) -> Ints:
+    """Fill `events`. The last of a stay's `added` comes after its recorded events, and the others before."""
+    concept, time, available, value, secondary = table
+    offsets, count = np.zeros(len(stays) + 1, np.int64), 0
+    for position, stay in enumerate(stays):
+        for extra in range(len(wanted_added)):
+            if extra == len(wanted_added) - 1:
+                for index in range(starts[stay], starts[stay + 1]):
+                    if wanted[concept[index]]:
+                        event = events[count]
+                        event["time"], event["known"], event["value"] = time[index], available[index], value[index]
+                        event["concept"], event["secondary"] = ids[concept[index]], secondary[index]
+                        count += 1
+            if wanted_added[extra] and not np.isnan(added[stay, extra]["value"]):
+                events[count] = added[stay, extra]
+                count += 1
+        offsets[position + 1] = count
+    return offsets

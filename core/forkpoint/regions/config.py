@@ -1,13 +1,8 @@
 """The settings of a decision-regions run."""
 
-import tomllib
-from pathlib import Path
-from typing import Self
+from pydantic import Field
 
-from pydantic import Field, ValidationError
-
-from forkpoint.base.errors import ForkpointError
-from forkpoint.base.records import Record, describe_invalid
+from forkpoint.base.records import Record
 
 
 class RegionsConfig(Record):
@@ -28,12 +23,3 @@ class RegionsConfig(Record):
     """The accepted chance of advising anything at all when no action helps."""
     held_out_share: float = Field(default=0.25, gt=0, le=0.5)
     bootstrap_draws: int = Field(default=1000, ge=1000, le=100_000)
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
-        except ValidationError as error:
-            raise ForkpointError(f"{path}: {describe_invalid(error)}") from None
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise ForkpointError(f"{path} is not UTF-8 TOML: {error}") from None

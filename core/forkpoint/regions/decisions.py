@@ -11,7 +11,7 @@ import pandas as pd
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name, require_columns
 from forkpoint.base.records import Flags, Floats, Ints
-from forkpoint.features.hypotension import ACTIONS
+from forkpoint.features.feature_sets import ACTIONS
 from forkpoint.features.table import DecisionTable
 
 ESSENTIAL = ("map", "vasopressor_running")

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from forkpoint.base.records import Record
+from forkpoint.cohort.concepts import catalogue
 from forkpoint.features.conditions import Condition
 from forkpoint.features.spec import FeatureSpec
 
@@ -101,8 +102,10 @@ class RegionModel(Record):
 
     @property
     def can_alert(self) -> bool:
-        """Whether the feature engine can make every input from live events."""
-        return self.spec is not None and set(self.spec.names).issuperset(self.inputs)
+        """Whether the feature engine can make every input from live events, which have no site's own concepts."""
+        if self.spec is None or not set(self.spec.names).issuperset(self.inputs):
+            return False
+        return self.spec.concepts_of(self.inputs).issubset(catalogue().concepts)
 
 
 def naming(spec: FeatureSpec | None, name: str) -> tuple[str, str, bool]:

@@ -11,7 +11,7 @@ import numpy as np
 from forkpoint.alerting.served import ServedModel
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import offsets_of
-from forkpoint.features.events import EVENT, Arrivals, concept_id, make_events
+from forkpoint.features.events import Arrivals, concept_id, make_events
 from forkpoint.registry.models import Registry
 from forkpoint.services.rpc import wire
 from forkpoint.services.rpc.catalog import Catalog
@@ -66,8 +66,7 @@ def serve(registry: Registry, port: int, stop: threading.Event) -> None:
 def _warm_up(served: ServedModel) -> None:
     """The first call loads or compiles the engine, which no patient should wait for."""
     if served.model.can_alert:
-        nothing = np.zeros(1, np.int64)
-        served.engine.advance([], Arrivals(np.empty(0, EVENT), nothing, nothing[:0], nothing))
+        served.engine.warm_up()
 
 
 def _arrivals_of(stay: OneStay, served: ServedModel) -> Arrivals:
