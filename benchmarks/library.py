@@ -1,52 +1,18 @@
 """Python calls, beside the libraries that do the same job."""
 
-import duckdb
 import numpy as np
 from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
-from forkpoint.cohort import read_mimic4
 from forkpoint.regions import count_neighbours
 from timing import header, row, seconds
 
 
 def measure(scratch):
     header("Work", "Forkpoint", "Baseline", "Baseline / Forkpoint")
-    for rows in (500_000, 20_000_000):
-        compare_ingest(scratch / str(rows), rows)
     count_neighbours([[0.0]], [0], [0], 1)
     for rows, radius in ((5000, 0.9), (100_000, 0.55), (100_000, 1.1)):
         compare_neighbours(rows, radius)
-
-
-def compare_ingest(folder, rows):
-    stays, start = rows // 5000, "TIMESTAMP '2150-01-01'"
-    when = f"{start} + INTERVAL (i // {stays}) MINUTE"
-    who = f"i % {stays} AS subject_id, i % {stays} AS hadm_id, i % {stays} AS stay_id"
-    charted = f"{who}, {when} AS charttime, {when} AS storetime, 40 + hash(i) % 60 AS value, value AS valuenum"
-    tables = {
-        "hosp/patients": (stays, f"{who}, 'F' AS gender, 60 AS anchor_age, 2150 AS anchor_year"),
-        "hosp/admissions": (stays, f"{who}, {start} AS dischtime, NULL AS deathtime, 0 AS hospital_expire_flag"),
-        "icu/icustays": (stays, f"{who}, {start} AS intime, {start} + INTERVAL 4 DAY AS outtime"),
-        # About one chart row in seven is of an item that Forkpoint reads, as in the open demo.
-        "icu/chartevents": (rows, f"{charted}, if(hash(i + 1) % 7 = 0, 220052, i % 900) AS itemid, 'mmHg' AS valueuom"),
-        "hosp/labevents": (rows // 7, f"{charted}, if(i % 7 = 0, 51265, i % 900) AS itemid, 'K/uL' AS valueuom"),
-        "icu/outputevents": (rows // 70, f"{charted}, 226559 AS itemid, 'ml' AS valueuom"),
-        "icu/inputevents": (
-            rows // 300,
-            f"{who}, 221906 AS itemid, {when} AS starttime, starttime + INTERVAL 1 MINUTE AS endtime, 1 AS amount, "
-            "'mg' AS amountuom, 0.1 AS rate, 'mcg/kg/min' AS rateuom, 80 AS patientweight, "
-            "'01-Drips' AS ordercategoryname, 'Stopped' AS statusdescription",
-        ),
-    }
-    for name, (count, columns) in tables.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        duckdb.sql(f"SELECT {columns} FROM range({count}) numbers(i)").write_csv(str(folder / f"{name}.csv.gz"))
-    ours = seconds(lambda: read_mimic4(folder), 3)
-    scan = seconds(lambda: [duckdb.read_csv(path).max("COLUMNS(*)").fetchall() for path in folder.glob("*/*.gz")], 3)
-    row(
-        f"`read_mimic4`, {rows:,} chart rows", f"{ours:.2f} s", f"DuckDB's bare scan {scan:.2f} s", f"{scan / ours:.1f}"
-    )
 
 
 def compare_neighbours(rows, radius):

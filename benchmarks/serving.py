@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from forkpoint.cohort import simulate_icu
-from forkpoint.features import hypotension_table
+from forkpoint.features import decision_table
 from forkpoint.pipelines.training import train_regions
 from forkpoint.registry.models import Registry
 from forkpoint.services import Client, Event
@@ -28,7 +28,7 @@ from timing import header, row, seconds, stack
 
 def measure(scratch):
     registry = Registry()
-    table = hypotension_table(simulate_icu(16_000, seed=12))
+    table = decision_table(simulate_icu(16_000, seed=12))
     version, bundle = train_regions(table, "m", use_ray=False)
     rows = table.frame[table.decided][["subject_id", "time", *bundle.model.inputs]]
     with stack(str(version)):
