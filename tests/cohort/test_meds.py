@@ -54,6 +54,16 @@ def test_only_a_death_in_hospital_is_the_outcome(tmp_path, place, death, died):
     assert by_hour(cohort).loc[1, "died"] == died
 
 
+def test_with_no_hospital_discharge_a_later_death_counts(tmp_path):
+    assert by_hour(dataset(tmp_path, *STAY, *LOW, (730, "MEDS_DEATH"))).loc[1, "died"] == 1
+
+
+def test_with_no_order_ids_a_rate_holds_until_the_next_start_or_end(tmp_path):
+    rates = [(minute, "INFUSION_START//221662", rate, {"unit": "mcg/kg/min"}) for minute, rate in ((10, 5), (20, 8))]
+    ends = [(minute, "INFUSION_END//221662") for minute in (1, 90)]
+    assert story(dataset(tmp_path, *STAY, *rates, *ends), "dopamine") == [(10, 5), (20, 8), (90, 0)]
+
+
 def test_another_sites_codes_need_its_map(tmp_path):
     rows = [(0, "Visit/ICU"), (720, "VisitEnd/ICU"), (5, "LOINC/8478-0", 58)]
     with pytest.raises(ForkpointError, match=r"has no code that matches \^ICU_ADMISSION"):

@@ -185,7 +185,7 @@ def test_orders_become_the_rate_that_an_hourly_walk_finds(tmp_path_factory, orde
         ("events", ("1000", '"1,000"'), "line 7: .* decimals or thousands"),
         ("events", ("57.5", "57,5"), "line 3: 8 fields where the header has 7"),
         ("events", ("98.6,degF,,\n", "98"), "line 8: 4 fields where the header has 7; it may be cut short"),
-        ("events", ("58,mmHg,,", '58,mmHg,,"'), "line 2: a quotation mark is never closed"),
+        ("events", ("58,mmHg,,", '58,mmHg,,"'), "line 2: a quotation mark is not closed"),
         ("events", ("2024-03-21 08:10", "01/03/2024 08:10"), "events.csv line 3: time is .* ambiguous"),
         ("events", ("2024-03-21 08:10", ""), "line 3: no time"),
         ("events", (" 10:30", " 08:00"), "line 6: the end is before the time"),
@@ -196,7 +196,9 @@ def test_orders_become_the_rate_that_an_hourly_walk_finds(tmp_path_factory, orde
         ("stays", ("\n8,", "\n007,"), "stays.csv line 3: this stay_id is on an earlier row too"),
         ("stays", ("22 20:00", "22 07:00"), "line 3: discharged is before admitted"),
         ("stays", (" 08:00", ""), "line 2: admitted has a date but no time of day"),
-        ("stays", ("died_at", "hospital_death"), "give the time of death as died_at"),
+        ("stays", ("died_at", "hospital_death"), "has a column hospital_death but none named died_at"),
+        ("events", (",end,", ",End Time,"), "has a column end_time but none named end"),
+        ("events", ("norepinephrine,8,", "norepinephrine,-,"), "line 6: the value may mean no"),
         ("stays", (",F,", ",2,"), "line 2: sex must be"),
     ],
 )
@@ -206,6 +208,54 @@ def test_a_fault_is_named_by_file_and_line_and_leaves_nothing_behind(tmp_path, n
     with pytest.raises(ForkpointError, match=message):
         ingest("csv", source, tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_a_thousands_comma_between_semicolons_is_not_taken_for_a_decimal(tmp_path):
+    events = f"{HEADER}007,2024-03-21 09:00,map,60,,,\n007,2024-03-21 09:10,fluid_bolus,1.000,mL,,\n"
+    with pytest.raises(ForkpointError, match="line 3: value is '1,000'"):
+        cohort(tmp_path, events=events.replace(",", ";").replace(".", ","))
+
+
+def test_stray_quotes_in_a_note_cannot_swallow_rows_but_a_note_may_have_two_lines(tmp_path):
+    def noted(*notes):
+        rows = (f"{note},007,2024-03-21 09:0{n},map,{'x' if n == 3 else 60},,,\n" for n, note in enumerate(notes))
+        return "note," + HEADER + "".join(rows)
+
+    with pytest.raises(ForkpointError, match="line 2: a quotation mark is not closed"):
+        cohort(tmp_path, events=noted('"a', "b", '"c'))
+    with pytest.raises(ForkpointError, match="line 6: value is 'x'"):
+        cohort(tmp_path, events=noted('"a\nb"', "", "", ""))
+
+
+def test_a_stop_that_takes_no_time_still_stops(tmp_path):
+    rows = ["09:00,dopamine,5,mcg/kg/min", "11:00,dopamine,0,mcg/kg/min,2024-03-21 11:00"]
+    assert story(cohort(tmp_path, *rows), "dopamine") == [(60, 5), (180, 0)]
+
+
+def test_a_row_sent_again_later_or_under_another_name_counts_once(tmp_path):
+    again = "08:30,noradrenaline,8,mcg/min,2024-03-21 10:30,2024-03-21 09:00"
+    assert story(cohort(tmp_path, again), "norepinephrine") == [(30, 0.1), (150, 0)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "concept", "known"),
+    [
+        (["12:00,sodium,140,,,2024-03-21"], "sodium", ["22 00:00"]),
+        ([",sodium,140,"], "sodium", ["22 00:00"]),
+        (["12:30,blood_product,300,mL,2024-03-21 13:20"], "blood_product", ["21 13:20"]),
+        (
+            [
+                "10:00,dopamine,1,mcg/kg/min,2024-03-21 14:00,2024-03-21 15:00",
+                "11:00,dopamine,2,mcg/kg/min,2024-03-21 12:00",
+            ],
+            "dopamine",
+            ["21 15:00"] * 4,
+        ),
+    ],
+)
+def test_nothing_is_known_before_it_could_have_been(tmp_path, rows, concept, known):
+    events = cohort(tmp_path, *rows).events
+    assert events.loc[events["concept"] == concept, "available"].dt.strftime("%d %H:%M").tolist() == known
 
 
 def test_text_that_is_not_utf_8_is_named(tmp_path):
@@ -219,7 +269,9 @@ def test_a_whole_column_in_the_wrong_unit_is_no_run_of_artefacts(tmp_path):
 
 
 def test_a_date_of_death_alone_does_not_end_the_stay_at_midnight(tmp_path):
-    stays = cohort(tmp_path, stays=STAYS.replace("2024-03-25 03:30", "2024-03-22")).stays
+    stays = cohort(
+        tmp_path, stays=STAYS.replace("2024-03-25 03:30", "2024-03-22").replace(",,", ",2024-03-29 10:00,")
+    ).stays
     assert stays["died_at"][1] == stays["discharged"][1]
 
 

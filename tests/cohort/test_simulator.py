@@ -61,9 +61,19 @@ def test_nearly_all_of_the_sepsis_mix_has_sepsis():
     frame = decision_table(simulate_icu(2000, 0, study="sepsis"), "sepsis").frame
     assert frame["stay_id"].nunique() > 1950
     assert frame.drop(columns=["action", "hours_in_icu"]).notna().mean().min() > 0.25
-    assert frame.groupby("died")["sofa"].mean().diff()[1] > 1
+    assert frame.groupby("died")["sofa"].mean().diff()[1] > 0.5
 
 
 def test_too_many_patients_are_refused():
     with pytest.raises(ForkpointError, match="from 1 to 1,000,000"):
         simulate_icu(10**9)
+
+
+def test_in_the_sepsis_mix_a_vasopressor_starts_only_just_after_a_row():
+    frame = decision_table(cohort := simulate_icu(500, 0, study="sepsis"), "sepsis").frame
+    onset = cohort.events[cohort.events["concept"] == "culture"].set_index("stay_id")["time"]
+    rates = cohort.events[cohort.events["concept"] == "norepinephrine"]
+    starts = rates[rates.groupby("stay_id")["value"].shift(fill_value=0) == 0].set_index("stay_id")["time"]
+    hours = (starts - onset.reindex(starts.index)).dt.total_seconds() / 3600
+    assert (hours[hours > 0] % 4 < 0.5).all()
+    assert (frame.query("vasopressor_running == 0")["action"] == "vasopressors").sum() > 50

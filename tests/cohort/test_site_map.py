@@ -50,6 +50,17 @@ def test_its_concepts_survive_a_csv_table_and_keep_a_model_from_the_live_feed(tm
     assert (plain_model().can_alert, plain_model().model_copy(update={"spec": table.spec}).can_alert) == (True, False)
 
 
+def test_a_new_range_leaves_the_rest_of_a_concept_as_it_was(tmp_path):
+    changed = mapped(tmp_path, SITE + "[concepts.dopamine]\nrange = [0, 50]").about.concepts["dopamine"]
+    assert (changed.range, changed.norepinephrine_equivalent) == ((0, 50), 0.01)
+
+
+def test_a_sites_concept_cannot_replace_a_column(tmp_path):
+    cohort = mapped(tmp_path, SITE + "[concepts.fluid]\nlabel = 'x'\nkind = 'amount'\nunit = 'mL'\nrange = [0, 9]")
+    with pytest.raises(ForkpointError, match="would replace the column fluid_last_hour"):
+        decision_table(cohort)
+
+
 def test_its_rules_come_before_a_databases_own(tmp_path):
     site = """
     longest_bolus_minutes = 120
@@ -74,6 +85,7 @@ def test_its_rules_come_before_a_databases_own(tmp_path):
         ("rules = [{concept='map', codes=['x'], table='vitals'}]", "there is no table 'vitals'"),
         ("concepts.map = {label='MAP', unit='kPa', range=[1, 30]}", "map must stay a reading in 'mmHg'"),
         ("conversions.mmhg = [{written=['mm']}]", "no stored unit or concept 'mmhg'"),
+        ("drop = [{column='stauts', matching='x', reason='x'}]", "tests a column stauts"),
         ("rules = [", "is not UTF-8 TOML"),
     ],
 )

@@ -148,3 +148,12 @@ def test_stays_whose_treatments_or_outcome_went_unrecorded_are_left_out():
     }
     table = decision_table(cohort_of(dict.fromkeys("abcd", low_maps(3)), **gaps))
     assert (list(table.flow.values()), set(table.frame["stay_id"])) == ([4, 4, 4, 3, 2, 1, 1], {"d"})
+
+
+def test_there_are_no_decisions_after_the_outcome_is_settled():
+    assert decision_table(cohort_of({"a": low_maps(12)}), Hypotension(outcome_hours=4)).frame["time"].max() == 3
+
+
+def test_one_changed_equivalent_leaves_the_presets_others():
+    factors = study_of("hypotension", "paper", {"vasopressors": {"dopamine": 0.02}}).vasopressors
+    assert (factors["dopamine"], factors["phenylephrine"]) == (0.02, 0.45)

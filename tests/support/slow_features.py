@@ -96,7 +96,9 @@ def _measurements(known):
     hours = NAN if features["discharge"] == 1 else (now - known.taken("admission")) / 60
     features["hours_in_icu"], features["icu_day"] = hours, hours // 24 + 1
     features["hours_since_map"] = (now - known.taken("map")) / 60
-    features["hours_since_onset"] = (now - known.taken("sepsis_onset")) / 60
+    features["hours_since_onset"] = (
+        now - np.max([known.between("sepsis_onset").index.min(), np.nan_to_num(known.taken("admission"), nan=-np.inf)])
+    ) / 60
     maps = known.between("map")
     features["low_map_readings"] = min(3, maps[maps < 65].index.nunique())
     for name, limit in (("total_co2", 30), ("map", 65), ("fio2", 21)):

@@ -8,7 +8,7 @@ from forkpoint.features import decision_table
 from forkpoint.features.feature_sets import ACTIONS
 from forkpoint.regions import predict
 from forkpoint.truth import best_policy, true_value
-from forkpoint.truth.rollout import roll_out
+from forkpoint.truth.rollout import COHORT_SEEDS, roll_out
 from support.models import plain_model
 
 PATIENTS = 4000
@@ -35,7 +35,11 @@ def test_a_policy_sees_the_very_rows_that_the_cohorts_table_has(study):
 @pytest.mark.parametrize("study", ["hypotension", "sepsis"])
 def test_the_clinicians_value_is_the_share_of_a_cohort_that_survives(study):
     value = true_value(always(None), 8000, 1, study=study, inputs=())
-    died = decision_table(simulate_icu(8000, 1, study=study), study).frame.groupby("stay_id")["died"].first()
+    died = (
+        decision_table(simulate_icu(8000, 1 + COHORT_SEEDS, study=study), study)
+        .frame.groupby("stay_id")["died"]
+        .first()
+    )
     assert (value.gain, value.survival) == (0, pytest.approx(1 - died.mean(), abs=3 * died.sem()))
 
 

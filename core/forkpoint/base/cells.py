@@ -18,7 +18,7 @@ Locate: TypeAlias = Callable[[int], str]
 
 NOTHING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", ".")
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
+NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?"
 COMMA_NUMBER = r"[+-]?\d*,\d+(e[+-]?\d+)?"
 THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 FORMULA_START = r"[=+\-@\t\r]"
@@ -74,7 +74,7 @@ class Numbers:
         return numbers
 
     def _written(self, column: Column, where: Locate) -> Floats:
-        cells = spelled(column).replace(TRUTH)
+        cells = spelled(column.astype("str").str.normalize("NFKC")).replace(TRUTH)
         if self._free_text:
             cells = cells.str.rstrip("% ")
             cells = cells.where(cells.str.fullmatch(NUMBER))
@@ -89,7 +89,8 @@ class Numbers:
         return np.asarray(cells.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan))
 
     def _settle_mark(self, cells: Column, where: Locate) -> None:
-        usual = "," if self._semicolons else "."
+        # A column in which every number has three decimals is no column of thousands.
+        usual = "." if not self._semicolons else "" if cells.str.fullmatch("[0-9]+").any() else ","
         points = cells.str.fullmatch(NUMBER) & cells.str.contains(".", regex=False)
         for mark, word, marked in ((".", "point", points), (",", "comma", cells.str.fullmatch(COMMA_NUMBER))):
             if mark == self._mark or not marked.any():

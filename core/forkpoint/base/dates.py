@@ -61,7 +61,8 @@ class Dates:
                     break
             else:
                 return self._written(name, text, where)
-        if (present := times != NO_TIME).any():
+        # A date alone has no zone to disagree with.
+        if (present := (times != NO_TIME) & (zoned | (times % DAY != 0))).any():
             self._settle_zone(zoned, f"{where(int(present.argmax()))}: {name}")
         return times
 
@@ -80,8 +81,8 @@ class Dates:
         unread = (times == NO_TIME) | (since_midnight == NO_TIME)
         if (wrong := unread & cells.notna().to_numpy()).any():
             raise ForkpointError(f"{place(int(wrong.argmax()))}, where a time such as 2024-03-31 14:05 is expected")
-        zones = [zoned for _, zoned in readings]
-        for zoned in dict.fromkeys(zones):
+        zones = [zoned if text else None for text, (_, zoned) in zip(clocks, readings, strict=True)]
+        for zoned in (zoned for zoned in dict.fromkeys(zones) if zoned is not None):
             self._settle_zone(zoned, f"{place(int((clock == zones.index(zoned)).argmax()))}, which")
         return np.where(unread, NO_TIME, times + since_midnight)
 
@@ -96,8 +97,10 @@ class Dates:
         fields = [re.findall(r"\d+|[a-z]{3,}", day) for day in days]
         numeric = [n for n, day in enumerate(fields) if len(day) == 3 and len(day[0]) < 3 and "".join(day).isdigit()]
         short = [n for n in numeric if len(fields[n][2]) == 2]
-        if len({fields[n][2] for n in short}) > len({tuple(fields[n][:2]) for n in short}) or (
-            len({fields[n][2] for n in short}) > 2 >= len({fields[n][0] for n in short})
+        if (
+            any("-" in days[n] for n in short)
+            or len({fields[n][2] for n in short}) > len({tuple(fields[n][:2]) for n in short})
+            or (len({fields[n][2] for n in short}) > 2 >= len({fields[n][0] for n in short}))
         ):
             raise ForkpointError(f"{place(short[0])}, whose year may come first or last; write years with four digits")
         order = self._order
@@ -115,6 +118,8 @@ class Dates:
                 f"{place(doubtful[0])}, which is ambiguous: the day or the month may come first. "
                 "Write dates as 2024-03-31, or give --date-order dmy or mdy"
             )
+        if not order and any(fields[n][0] != fields[n][1] for n in numeric):
+            self._order = "dmy"
         return [_midnight(day, order or "dmy") for day in fields]
 
 

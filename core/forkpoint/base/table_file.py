@@ -1,6 +1,7 @@
 """A CSV or Parquet table on disk, read a part at a time, whose rows can be named in a message."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,10 +26,13 @@ BLOCKS_AHEAD = 16
 class TableFile:
     """A CSV file's cells come as text, and a Parquet file's as they are stored."""
 
-    def __init__(self, path: Path, required: Sequence[str]) -> None:
-        self.path = path
+    def __init__(self, path: Path, required: Sequence[str], *, every_column: bool = False) -> None:
+        """A stray quotation mark is looked for in the columns that are read and the last, or in `every_column`."""
+        self.path, self._every_column = path, every_column
         self._header = None if path.suffix.lower() == ".parquet" else find_header(path, required)
         self._blank_lines: list[int] = []
+        self._long_rows: Counter[int] = Counter()
+        """How many line ends each row has inside its cells."""
         with self._explained():
             self._written = list(self._header.columns) if self._header else pq.read_schema(path).names
         self.columns = [column_name(name) for name in self._written]
@@ -63,18 +67,21 @@ class TableFile:
         line = self._header.line + 1 + row
         for blank in self._blank_lines:
             line += blank <= line
-        return f"{self.path} line {line}"
+        return f"{self.path} line {line + sum(ends for long, ends in list(self._long_rows.items()) if long < row)}"
 
     def _parquet_parts(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         stored = [self._written[self.columns.index(name)] for name in columns]
         for part in pq.ParquetFile(self.path, pre_buffer=False).iter_batches(1 << 16, columns=stored):
+            if nested := [field.name for field in part.schema if pa.types.is_nested(field.type)]:
+                raise ForkpointError(
+                    f"{self.path}: each cell of {nested[0]} holds several values, where one is expected"
+                )
             yield pa.record_batch({name: _plain(part[found]) for name, found in zip(columns, stored, strict=True)})
 
     def _csv_parts(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         assert self._header
         separator = self._header.separator
         names = [name or f"unnamed {position}" for position, name in enumerate(self.columns)]
-        self._blank_lines.clear()
 
         def judge(row: pacsv.InvalidRow) -> str:
             if row.text.strip(f'{separator}" \t\x1a'):
@@ -82,8 +89,8 @@ class TableFile:
             self._blank_lines.append(row.number)
             return "skip"
 
-        included = list(dict.fromkeys([*columns, names[-1]]))
-        rows, last_cell = 0, ""
+        included = list(dict.fromkeys(names if self._every_column else [*columns, names[-1]]))
+        rows = 0
         with pacsv.open_csv(
             pa.input_stream(self.path, "gzip" if self.path.suffix.lower() == ".gz" else None),
             pacsv.ReadOptions(
@@ -104,11 +111,20 @@ class TableFile:
             ),
         ) as reader:
             for part in filter(len, reader):
-                rows, last_cell = rows + len(part), part[names[-1]][-1].as_py() or ""
+                for cells in part.columns:
+                    self._check_line_ends(cells, rows, separator)
+                rows += len(part)
                 yield part.select(columns)
-        # A quote that is left open makes one cell of all the rows after it.
-        if last_cell.endswith(("\n", "\r")) or last_cell.partition("\n")[2].count(separator) >= max(len(names) - 1, 1):
-            raise ForkpointError(f"{self.place(rows - 1)}: a quotation mark is never closed")
+
+    def _check_line_ends(self, cells: pa.Array, first_row: int, separator: str) -> None:
+        """A quotation mark that is left open makes one cell of the rows after it."""
+        if not (np.frombuffer(cells.buffers()[2] or b"", np.uint8) == ord("\n")).any():
+            return
+        for row in pc.indices_nonzero(pc.match_substring(cells, "\n")).to_pylist():
+            _, *later_lines = cells[row].as_py().split("\n")
+            if any(line.count(separator) >= max(len(self.columns) - 1, 1) for line in later_lines):
+                raise ForkpointError(f"{self.place(first_row + row)}: a quotation mark is not closed on its row")
+            self._long_rows[first_row + row] += len(later_lines)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

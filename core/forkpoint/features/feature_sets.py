@@ -20,6 +20,7 @@ SEPSIS_READINGS = (
     *("albumin", "calcium", "magnesium", "haemoglobin", "lactate", "ph", "fio2", "spo2"),
     *("respiratory_rate", "heart_rate", "systolic"),
 )
+OTHER_COLUMNS = ("subject_id", "stay_id", "time", "action", "died", "followup", "ethnicity", "forkpoint_study")
 ROOM_AIR = 21
 LIMITS = (("total_co2", "above", 30), ("total_co2", "below", 20), ("map", "above", 65), ("fio2", "above", ROOM_AIR))
 RESPONSE_HOURS = 8
@@ -29,6 +30,15 @@ HOURS_BEFORE_ADMISSION = 24
 HOURS_IN_ICU = Feature(name="hours_in_icu", label="time in the ICU", unit="h", measure=Measure.HOURS_IN_STAY)
 COMFORT_CARE = Feature(
     name="comfort_care", label="comfort care", measure=Measure.FLAG, concept="comfort_care", for_scope=True
+)
+SINCE_ONSET = Feature(
+    name="hours_since_onset",
+    label="time since sepsis was known",
+    unit="h",
+    measure=Measure.HOURS_SINCE_FIRST,
+    concept=SEPSIS_ONSET,
+    hours=24 * 366,
+    for_scope=True,
 )
 SOFA = Feature(name="sofa", label="SOFA", measure=Measure.SOFA, hours=SOFA_HOURS)
 PRESSOR_NOW = (
@@ -45,16 +55,16 @@ def spec_of(study: Study | None = None, own_concepts: Mapping[str, Concept] | No
         if unknown := [name for name in names if name not in known]:
             raise ForkpointError(f"the study's {setting} name {unknown[0]!r}; use any of {', '.join(known)}")
     features, scope = _hypotension(study, concepts) if isinstance(study, Hypotension) else _sepsis(study, concepts)
-    for name in concepts.keys() - catalogue().concepts.keys():
-        if name in (feature.name for feature in features) or name in ("time", "action", "died", "followup", "study"):
-            raise ForkpointError(f"the site's concept {name} has the name of another column; give it a new one")
-    added = [name for name in concepts if name not in catalogue().concepts]
-    features += [feature for name in added for feature in _of_site(name, concepts[name])]
+    for name in (name for name in concepts if name not in catalogue().concepts):
+        taken, own = {*OTHER_COLUMNS, *(feature.name for feature in features)}, _of_site(name, concepts[name])
+        if clashing := [feature.name for feature in own if feature.name in taken]:
+            raise ForkpointError(f"the site's concept {name} would replace the column {clashing[0]}; rename it")
+        features += own
     return FeatureSpec(concepts=concepts, features=tuple(features), scope=tuple(scope), study=study)
 
 
 def _hypotension(study: Hypotension, concepts: dict[str, Concept]) -> tuple[list[Feature], list[Requirement]]:
-    whole = study.last_hour + study.step_hours + HOURS_BEFORE_ADMISSION
+    whole = study.last_hour + 1 + HOURS_BEFORE_ADMISSION
     static = STATIC + ("not_white",) * study.ethnicity_is_feature
     treated = (
         ("hours_since_treatment", "time since a bolus or vasopressor", "h", Measure.HOURS_SINCE_TREATMENT),
@@ -92,7 +102,14 @@ def _hypotension(study: Hypotension, concepts: dict[str, Concept]) -> tuple[list
             concept="map",
             hours=RESPONSE_HOURS,
         ),
-        _hours_since("hours_since_map", "age of the MAP", "map"),
+        Feature(
+            name="hours_since_map",
+            label="age of the MAP",
+            unit="h",
+            measure=Measure.HOURS_SINCE,
+            concept="map",
+            for_scope=True,
+        ),
         Feature(
             name="low_map_readings",
             label="low MAP readings",
@@ -127,7 +144,7 @@ def _sepsis(study: Sepsis, concepts: dict[str, Concept]) -> tuple[list[Feature],
     ]
     if not study.paper_covariates_only:
         features += [_latest("map", concepts["map"]), *PRESSOR_NOW, *_windowed("fluid", "mL", Measure.TOTAL)]
-    features += [_hours_since("hours_since_onset", "time since sepsis was known", SEPSIS_ONSET), COMFORT_CARE]
+    features += [SINCE_ONSET, COMFORT_CARE]
     return features, [
         Requirement(condition=Condition(feature="hours_since_onset")),
         *_shared_scope(study, "hours_since_onset", 0),
@@ -173,10 +190,6 @@ def _measured(name: str, concept: Concept, hours: int) -> Feature:
 def _beyond(name: str, concept: Concept, side: str, limit: float) -> Feature:
     described = {"name": f"{name}_{side}_{limit}", "label": f"{concept.label} {side} {limit}"}
     return Feature.model_validate({**described, "measure": side, "concept": name, side: limit})
-
-
-def _hours_since(name: str, label: str, concept: str) -> Feature:
-    return Feature(name=name, label=label, unit="h", measure=Measure.HOURS_SINCE, concept=concept, for_scope=True)
 
 
 def _windowed(stem: str, unit: str, measure: Measure, concept: str | None = None, whole: float = 0) -> list[Feature]:

@@ -30,6 +30,11 @@ def _hours_above(history: History, concept: str, feature: Feature) -> Floats:
     return windows.integral(series._replace(value=above), history.ago(feature.hours), history.now) / HOUR
 
 
+def _hours_since_first(history: History, concept: str, feature: Feature) -> Floats:
+    first = windows.earliest(history.series(concept), history.ago(feature.hours))
+    return history.hours_since(np.where(first == NO_TIME, NO_TIME, np.maximum(first, history.taken(ADMISSION))))
+
+
 def _low_readings(history: History, concept: str, feature: Feature) -> Floats:
     return np.minimum(
         windows.moments_below(history.series(concept), feature.below, history.time_offsets), feature.up_to
@@ -96,6 +101,7 @@ _OF_CONCEPT: dict[Measure, Callable[[History, str, Feature], Values]] = {
     Measure.BELOW: lambda history, concept, feature: np.sign(np.maximum(feature.below - history.latest(concept), 0)),
     Measure.HOURS_ABOVE: _hours_above,
     Measure.HOURS_SINCE: lambda history, concept, _: history.hours_since(history.taken(concept)),
+    Measure.HOURS_SINCE_FIRST: _hours_since_first,
     Measure.LOW_READINGS: _low_readings,
     Measure.TOTAL: _total,
     Measure.CHARTED_TOTAL: lambda history, concept, feature: windows.total(

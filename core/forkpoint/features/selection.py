@@ -80,7 +80,9 @@ class Selection:
     def _grid(self, zero: Ints, end: Ints, first_step: int) -> Grid:
         study = self._spec.study
         step = round(study.step_hours * HOUR)
-        last_step = np.minimum(end - zero - 1, round(study.last_hour * HOUR)) // step
+        last_step = (
+            np.minimum(end - zero - 1, round(min(study.last_hour * HOUR, study.outcome_hours * HOUR - 1))) // step
+        )
         return Grid(zero, (last_step + 1 - first_step).clip(0), first_step, step)
 
     def _face_a_decision(self, stays: Ints) -> Flags:

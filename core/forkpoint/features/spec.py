@@ -34,6 +34,8 @@ class Measure(StrEnum):
     """For how many of the last `hours` it stood over `above`."""
     HOURS_SINCE = "hours_since"
     """Its age."""
+    HOURS_SINCE_FIRST = "hours_since_first"
+    """Since its earliest event of the last `hours`, or since admission if that was later."""
     HOURS_IN_STAY = "hours_in_stay"
     DAY_IN_STAY = "day_in_stay"
     """Both are missing before admission and after discharge."""
@@ -119,7 +121,7 @@ class FeatureSpec(Record):
 
     @cached_property
     def fluids(self) -> list[str]:
-        return [name for name in self.study.fluids if name in self.concepts]
+        return [name for name in dict.fromkeys(self.study.fluids) if name in self.concepts]
 
     @cached_property
     def vasopressors(self) -> dict[str, float]:
@@ -136,6 +138,8 @@ class FeatureSpec(Record):
         own = [feature.concept] if feature.concept else []
         if measure in (Measure.HOURS_IN_STAY, Measure.DAY_IN_STAY):
             return dict.fromkeys([ADMISSION, DISCHARGE], 0)
+        if measure is Measure.HOURS_SINCE_FIRST:
+            return dict.fromkeys(own, hours) | {ADMISSION: 0}
         if measure is Measure.GFR:
             return dict.fromkeys(["creatinine", "age", "male"], 0)
         if measure is Measure.SOFA:

@@ -39,7 +39,7 @@ class _Shared(Record):
     @property
     def definitions(self) -> dict[str, object]:
         """The settings that change what a feature's value means."""
-        return self.model_dump(include={"name", "fluids", "vasopressors", "low_map", "last_hour"})
+        return self.model_dump(include={"name", "fluids", "vasopressors", "low_map", "low_readings", "last_hour"})
 
 
 class Hypotension(_Shared):
@@ -112,5 +112,8 @@ def study_of(
     """The defaults, overridden by a preset, and then by `settings`."""
     if name not in KINDS:
         raise ForkpointError(f"there is no study {name!r}; use {' or '.join(KINDS)}")
-    study: Study = validated(KINDS[name], {**(PAPER[name] if preset else {}), **(settings or {})}, place)
+    published, settings = PAPER[name] if preset else {}, dict(settings or {})
+    if isinstance(own := settings.get("vasopressors"), dict):
+        settings["vasopressors"] = published.get("vasopressors", {}) | own
+    study: Study = validated(KINDS[name], published | settings, place)
     return study

@@ -69,7 +69,7 @@ def _features_and_actions(cohort: Cohort, selection: Selection, spec: FeatureSpe
     if not (recorded := cohort.stays["boluses_recorded"].to_numpy()[stays]).all():
         unknown = np.repeat(~recorded, grid.rows[stays])
         for feature in spec.features:
-            if set(spec.reads(feature)) == set(spec.fluids):
+            if set(spec.reads(feature)).issuperset(spec.fluids):
                 columns[feature.name][unknown] = np.nan
     return {name: columns[name] for name in spec.names}, actions
 

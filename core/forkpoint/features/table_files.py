@@ -80,7 +80,7 @@ def _read_parquet(path: Path) -> DecisionTable:
 
 
 def _read_csv(path: Path) -> DecisionTable:
-    file = TableFile(path, KEYS)
+    file = TableFile(path, KEYS, every_column=True)
     frame, where = file.whole([name for name in file.columns if name])
     labels = {name: unshielded(frame[name]) for name in LABELS if name in frame}
     return DecisionTable.of(frame.assign(**labels), str(path), where, semicolons=file.semicolons)

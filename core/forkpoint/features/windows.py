@@ -143,6 +143,17 @@ def extreme(series: Series, since: Ints, sign: float, holds: bool) -> Floats:
 
 
 @compiled
+def earliest(series: Series, since: Ints) -> Ints:
+    """The time of the first event after `since`."""
+    moments = np.full(len(since), NO_TIME)
+    for row in range(len(since)):
+        for place in range(series.standing[row], series.starts[series.stay[row]] - 1, -1):
+            if series.first[place] <= row and series.time[place] > since[row]:
+                moments[row] = series.time[place]
+    return moments
+
+
+@compiled
 def last_ran(series: Series, now: Ints) -> Ints:
     """The last moment at which an infusion ran. A rate that was replaced at the moment it was set never did."""
     moments = np.full(len(now), NO_TIME)

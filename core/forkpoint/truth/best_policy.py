@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats, Record
 from forkpoint.features.feature_sets import ACTIONS
 
@@ -34,6 +35,8 @@ class Network(Record):
         return np.asarray(np.array(ACTIONS)[signal.argmax(axis=1)])
 
     def standardised(self, rows: pd.DataFrame) -> Floats:
+        if missing := [name for name in self.inputs if name not in rows]:
+            raise ForkpointError(f"the best policy is for the hypotension study, and needs its feature {missing[0]}")
         scaled = (rows[list(self.inputs)].to_numpy(np.float64) - self.centres) / self.scales
         return np.asarray(np.nan_to_num(scaled).clip(-FARTHEST, FARTHEST))
 

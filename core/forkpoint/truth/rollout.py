@@ -20,6 +20,8 @@ from forkpoint.features.timeline import facts_on_admission
 
 Policy: TypeAlias = Callable[[pd.DataFrame], ArrayLike | None]
 """Takes rows of a decision table, and gives one action for all or one for each. None leaves it to the clinicians."""
+COHORT_SEEDS = 2**32
+"""`true_value` counts its seeds from here, so that its patients are in no simulated cohort."""
 
 
 class TrueValue(NamedTuple):
@@ -43,6 +45,7 @@ def true_value(
     inputs: Sequence[str] | None = None,
 ) -> TrueValue:
     """Treat the same fresh patients by the policy and by the clinicians. Naming the policy's `inputs` saves time."""
+    seed += COHORT_SEEDS
     reached, survived = roll_out(policy, patients, seed, study=study, effects=effects, inputs=inputs)
     _, usual = roll_out(lambda rows: None, patients, seed, study=study, effects=effects, inputs=())
     if not (total := reached.sum()):
@@ -63,7 +66,8 @@ def roll_out(
 ) -> tuple[Floats, Floats]:
     """Each patient's chance of living to face a decision, and of doing so and surviving.
 
-    The same seed gives the same patients and the same luck under every policy. `subject_id` is a patient's position.
+    A seed gives the patients of `simulate_icu`, with the same luck under every policy.
+    `subject_id` is a patient's position.
     """
     spec = spec_of(study_of(study))
     if unknown := [name for name in inputs or () if name not in spec.names]:
@@ -81,9 +85,8 @@ def _run(policy: Policy, engine: Engine, count: int, seed: tuple[int, int], effe
     ward, everyone = Ward(count, seed, study.name, log.add, effects=effects), np.arange(count)
     for concept, values in facts_on_admission(ward.facts.assign(ethnicity=pd.Series(dtype="str"))).items():
         log.add(concept, everyone, 0 * everyone, 0 * everyone, values)
-    first_decision, held_until = np.full(count, -1), np.zeros(count)
+    first_decision = np.full(count, -1)
     for hour in ward.hours():
-        ward.fluids[held_until <= hour] = ward.vasopressor[held_until <= hour] = DEFER
         if study.name == "sepsis":
             zero, new = ward.sepsis_known_at, np.flatnonzero(ward.sepsis_known_at == hour)
             log.add(SEPSIS_ONSET, new, 60 * zero[new], 60 * zero[new], np.ones(len(new)))
@@ -102,7 +105,6 @@ def _run(policy: Policy, engine: Engine, count: int, seed: tuple[int, int], effe
         ward.vasopressor[asked] = np.where(action < 0, DEFER, action // 2)
         if study.name == "hypotension":
             ward.fluids[asked] = np.where(action < 0, DEFER, action % 2)
-        held_until[asked] = hour + study.step_hours
         first_decision[asked] = np.where(first_decision[asked] < 0, hour, first_decision[asked])
 
     if study.name == "sepsis":

@@ -34,9 +34,10 @@ class Clinicians:
         self.dose = np.zeros(count)
         self.comfort_care = np.zeros(count, bool)
 
-    def decide(self, hour: int, present: Flags, fluids: Ints, vasopressor: Ints) -> Orders:
+    def decide(self, hour: int, present: Flags, span: Ints, fluids: Ints, vasopressor: Ints) -> Orders:
         """The last two are 1 or 0 where a policy says whether to give each, and `DEFER` elsewhere.
 
+        `span` is the number of hours for which they now settle whether to start a vasopressor; 0 if that is settled.
         How much to give, and when to wean a vasopressor, is always left to the clinicians.
         """
         count, random, now = self._count, self._random, 60 * hour
@@ -58,7 +59,7 @@ class Clinicians:
         )
         bolus = chance(np.where(low, for_fluids + 0.6 * (self._last_bolus > 0), -5.5 + 0.5 * tachycardia))
         for_vasopressor = -4.92 + 0.4 * unwell + 0.5 * (self._last_bolus > 0) + torn * (1.8 - self._taste)
-        start = chance(np.where(low, for_vasopressor, -8))
+        start = chance(np.where(low, for_vasopressor, -8) + np.log(span.clip(1))) & (span > 0)
         raised = chance(np.where(low, -1.3 + 0.12 * gap, -6))
         lowered = chance(np.where(low, -3.5, -2.2 - 0.22 * gap))
         giving_up = chance(-11 + 2.2 * lactate + 0.25 * (15 - self._chart.seen("gcs", now, 15))) & (hour > 12)

@@ -15,6 +15,7 @@ from forkpoint.cohort.simulator.patients import SHARES, CaseMix, Patients
 HOURS = 80
 """Everyone has left the ICU by then."""
 LAST_ONSET_HOUR = 36
+HOURS_BETWEEN_ROUNDS = 4
 PATIENTS_PER_WARD = 4096
 MOST_PATIENTS = 1_000_000
 
@@ -41,6 +42,7 @@ class Ward:
         self._observer = Observer(self.patients, self.chart, seeing)
         self._clinicians, self._effects = Clinicians(count, self.chart, deciding), effects
         self._planned_hours = self.random.lognormal(3.65, 0.45, count).clip(14)
+        self._rounds = case_mix == "sepsis"
         self.facts = self._facts(count, case_mix)
         self.present = np.ones(count, bool)
         self.left_at = np.full(count, HOURS)
@@ -49,7 +51,7 @@ class Ward:
         """In all, up to each hour."""
         self.fluids: Ints = np.full(count, DEFER)
         self.vasopressor: Ints = np.full(count, DEFER)
-        """A policy sets these two, as `Clinicians.decide` takes them."""
+        """A policy sets these two at each pause, as `Clinicians.decide` takes them."""
 
     def hours(self) -> Iterator[int]:
         """Pauses on each hour from the first, when the chart is up to date and nothing is decided yet."""
@@ -61,12 +63,23 @@ class Ward:
             if hour:
                 self._discharge(hour)
                 self._recognise_sepsis(hour)
+                self.fluids[:] = self.vasopressor[:] = DEFER
                 yield hour
-                given = self._clinicians.decide(hour, self.present, self.fluids, self.vasopressor)
+                given = self._clinicians.decide(hour, self.present, self._span(hour), self.fluids, self.vasopressor)
                 orders = given if self._effects else orders
             self.patients.pass_hour(hour, *orders, self._body)
             self.hazard[hour + 1] = self.hazard[hour] + self.patients.hourly_hazard
             self._observer.chart_hour(hour, self.present)
+
+    def _span(self, hour: int) -> Ints:
+        """In the sepsis mix, vasopressors are started on rounds that fall on the sepsis study's grid.
+
+        A start between two rows would be a reply to something that the first row does not show, and would confound it.
+        """
+        on_rounds = self._rounds & (self.sepsis_known_at >= 0)
+        return np.where(
+            on_rounds, HOURS_BETWEEN_ROUNDS * ((hour - self.sepsis_known_at) % HOURS_BETWEEN_ROUNDS == 0), 1
+        )
 
     def _discharge(self, hour: int) -> None:
         settled = (

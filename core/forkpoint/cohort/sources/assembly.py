@@ -37,10 +37,10 @@ ADMISSION_WEIGHTS = "INSERT INTO events SELECT stay, admitted, admitted, $weight
 
 DISTINCT_ROWS = f"""
 CREATE TABLE kept AS
-SELECT stay, time, available, concept, secondary, by_weight, count(*) - 1 AS repeats,
+SELECT stay, time, min(available) AS available, concept, secondary, by_weight, count(*) - 1 AS repeats,
        nullif(value, 'nan') AS value, nullif(weight, 'nan') AS weight,
        nullif(ended, {NO_TIME}) AS ended, nullif(lapse, 0) AS lapse
-FROM given GROUP BY stay, time, available, concept, secondary, by_weight, given.value, given.weight, given.ended,
+FROM given GROUP BY stay, time, concept, secondary, by_weight, given.value, given.weight, given.ended,
     given.lapse, identity
 """
 
@@ -106,7 +106,8 @@ SELECT stay, concept, time, available, dose,
 FROM followed
 """
 
-# Overlapping orders add up. A live feed cannot know when an infusion will end, so neither does an event.
+# Overlapping orders add up, and a total is known only when all its orders are.
+# A live feed cannot know when an infusion will end, so neither does an event.
 CHANGES = """
 INSERT INTO events
 WITH edges AS (
@@ -117,10 +118,16 @@ WITH edges AS (
     SELECT stay, concept, time, coalesce(max(available) FILTER (sign = 1), max(available)) AS available,
            sum(sign * coalesce(dose, 0)::DECIMAL(18, 9)) AS change, sum(sign * (dose IS NULL)::INT) AS unknowns
     FROM edges GROUP BY stay, concept, time
+), awaited AS (
+    SELECT m.stay, m.concept, m.time, max(late.available) AS known
+    FROM moments m JOIN (FROM orders WHERE available > time) late ON m.stay = late.stay AND m.concept = late.concept
+        AND late.time < m.time AND m.time < least(late.until, late.available)
+    GROUP BY ALL
 ), totals AS (
-    SELECT stay, concept, time, available,
+    SELECT stay, concept, time, greatest(available, known) AS available,
            if(sum(unknowns) OVER so_far > 0, 'nan'::DOUBLE, (sum(change) OVER so_far)::DOUBLE) AS total
-    FROM moments WINDOW so_far AS (PARTITION BY stay, concept ORDER BY time)
+    FROM moments LEFT JOIN awaited USING (stay, concept, time)
+    WINDOW so_far AS (PARTITION BY stay, concept ORDER BY time)
 ), stated AS (
     SELECT * EXCLUDE (total), if(kind = 'infusion', round(total, 9), least(total, 1)) AS value
     FROM totals JOIN concepts USING (concept)

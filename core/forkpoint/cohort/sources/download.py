@@ -1,6 +1,7 @@
 """The files of a source, and the columns of its small tables."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ class SmallTable:
     """A table that fits in memory. An optional column that the file lacks is empty."""
 
     def __init__(self, path: Path, required: Sequence[str], optional: Sequence[str], dates: Dates) -> None:
-        self.file = TableFile(path, required)
+        self.file = TableFile(path, required, every_column=True)
         cells, self.where = self.file.whole([name for name in (*required, *optional) if name in self.file.columns])
         self.cells = cells.assign(**{n: pd.Series(index=cells.index, dtype="str") for n in optional if n not in cells})
         self._dates = dates
@@ -51,6 +52,12 @@ class SmallTable:
 
     def times(self, name: str) -> Column:
         return pd.Series(self._dates.read(name, self.cells[name], self.where).view(TIME))
+
+    def settle_date_order(self, names: Sequence[str]) -> None:
+        """Let any of these columns show whether the day comes first in the others."""
+        for name in names:
+            with suppress(ForkpointError):
+                self.times(name)
 
     def refuse(self, rows: Column, fault: str) -> None:
         if rows.any():

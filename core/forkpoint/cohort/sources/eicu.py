@@ -3,13 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from forkpoint.base.cells import as_labels
+from forkpoint.base.table_file import TableFile
 from forkpoint.cohort.sources.assembly import Assembly
+from forkpoint.cohort.sources.download import require_table
 from forkpoint.cohort.sources.reader import Reader
 
 FIRST_ADMISSION = pd.Timestamp("2100-01-01").as_unit("us")
 """eICU has no dates. Each of a patient's hospital stays is put a year after the one before."""
+STAY = "patientunitstayid"
 OVER_89 = "90"
-REQUIRED = ["patientunitstayid", "patienthealthsystemstayid", "uniquepid", "hospitalid", "age", "gender"]
+REQUIRED = [STAY, "patienthealthsystemstayid", "uniquepid", "hospitalid", "age", "gender"]
 REQUIRED += ["hospitaladmitoffset", "hospitaldischargeoffset", "hospitaldischargestatus", "unitdischargeoffset"]
 OPTIONAL = ["ethnicity", "unittype", "unitadmitsource", "unitvisitnumber", "unitdischargestatus", "admissionweight"]
 OPTIONAL += ["hospitaldischargeyear"]
@@ -38,7 +42,7 @@ class Eicu(Reader):
         last_seen = left_hospital.mask(died_here == 1, discharged)
         return pd.DataFrame(
             {
-                "stay_id": table.labels("patientunitstayid"),
+                "stay_id": table.labels(STAY),
                 "subject_id": subject,
                 "admitted": admitted,
                 "discharged": discharged,
@@ -59,7 +63,7 @@ class Eicu(Reader):
 
     def judge_records(self, stays: pd.DataFrame, assembly: Assembly) -> pd.DataFrame:
         """Hospitals differ in which systems feed eICU. Where none of its stays has a treatment, it goes unrecorded."""
-        infused = self.small_table("infusionDrug", ["patientunitstayid"]).labels("patientunitstayid")
+        infused = as_labels(TableFile(require_table(self.folder, "infusionDrug"), [STAY]).whole([STAY])[0][STAY])
         with_boluses = stays.index.isin(assembly.stays_with(["fluid_bolus", "blood_product"]))
         for kind, has_any in (("infusions", stays["stay_id"].isin(infused)), ("boluses", with_boluses)):
             recorded = stays["hospital"].isin(stays["hospital"][has_any])

@@ -53,6 +53,9 @@ def ingest(
         stays = _usable_stays(reader)
         # Every file is found, and its header checked, before the long work starts.
         tables = {name: reader.open(name, _required(reader, name)) for name in reader.map.tables}
+        columns = {column for table in tables.values() if table for column in table.columns}
+        if unknown := [column for column in reader.map.site_columns if column not in columns]:
+            raise ForkpointError(f"{site_map} tests a column {unknown[0]}, which no table of events has")
         setting = Setting(stays, reader.map, reader.dates, reader.notes, reader.strict)
         admitted = microseconds(stays["admitted"])
         assembly, sorter = Assembly(database, reader.map.readable), EventSorter(spill, admitted)
@@ -118,7 +121,7 @@ def _clean_rows(
 ) -> Iterator[CleanRows]:
     layout = reader.map.tables[name]
     coder = Coder(name, layout, reader.map)
-    tests = [test for rule in coder.rules for test in (rule.true_if, rule.zero_if, rule.only) if test]
+    tests = [test for rule in coder.rules for test in rule.tests]
     tests += [drop for drop in reader.map.drop if drop.table in (None, name)]
     wanted = [*layout.columns, *coder.value_columns(table.columns), *(test.column for test in tests)]
     columns = [column for column in dict.fromkeys(wanted) if column in table.columns]

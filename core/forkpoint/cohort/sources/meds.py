@@ -15,6 +15,7 @@ from forkpoint.cohort.sources.reader import OpenTable, Reader, hours_between, re
 
 REQUIRED = ("subject_id", "time", "code", "numeric_value")
 IDS = ("icustay_id", "hadm_id", "order_id")
+FLOATS = ("FLOAT", "DOUBLE")
 TEXTS = ("text_value", "unit", "route", "race", "ordercategorydescription", "statusdescription")
 
 KINDS = """
@@ -34,18 +35,22 @@ WHERE kind NOT IN ('dosing_weight', 'start', 'end')
 POINTS = "FROM data SEMI JOIN (FROM kinds WHERE kind IS NULL) USING (code)"
 
 # The start of an infusion has its rate, and the end its amount. Procedures have no order id, and pair off in turn.
+# A rate with no order id holds until the next start or end of its drug.
 SPANS = """
 WITH edges AS (
     SELECT *, row_number() OVER (
         PARTITION BY kind, subject_id, icustay_id, item, order_id ORDER BY time, numeric_value
-    ) AS turn
+    ) AS turn, min(time) OVER (
+        PARTITION BY subject_id, item ORDER BY epoch_us(time) RANGE BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
+    ) AS next_edge
     FROM data JOIN kinds USING (code) WHERE kind IN ('start', 'end')
 ), weights AS (
     SELECT subject_id, time, min(numeric_value) AS weight FROM data JOIN kinds USING (code)
     WHERE kind = 'dosing_weight' GROUP BY ALL
 )
 SELECT s.* EXCLUDE (code, numeric_value, unit, statusdescription), s.item AS code, s.numeric_value AS rate,
-       s.unit AS rate_unit, e.time AS "end", e.numeric_value AS amount, e.unit, weight,
+       s.unit AS rate_unit, e.numeric_value AS amount, e.unit, weight,
+       if(s.order_id IS NULL AND s.numeric_value IS NOT NULL, coalesce(s.next_edge, e.time), e.time) AS "end",
        coalesce(e.statusdescription, s.statusdescription) AS statusdescription
 FROM (FROM edges WHERE kind = 'start') s
 LEFT JOIN (FROM edges WHERE kind = 'end') e ON s.subject_id = e.subject_id AND s.item = e.item AND s.turn = e.turn
@@ -104,6 +109,8 @@ class Meds(Reader):
         latest = death.mask(death == death.dt.floor("D"), death + pd.Timedelta(days=1))
         in_hospital = (self.flag(left["code"], "died") == 1) | (latest <= left_hospital) | (death == left_hospital)
         died_at = death.where(latest == death, left_hospital).where(in_hospital)
+        # With no hospital discharge on record, any later death may have been in hospital.
+        died_at = died_at.fillna(latest.mask(death == discharged.dt.floor("D"), discharged).where(left["at"].isna()))
         turn = (stays.groupby("subject_id").cumcount() + 1).astype("str")
         route = entered["code"].astype("str").str.extract("//([^/]*)")[0]
         return pd.DataFrame(
@@ -147,15 +154,15 @@ class Meds(Reader):
         if missing := [name for name in REQUIRED if name not in types]:
             raise ForkpointError(f"the files in {data} have no column named {', '.join(missing)}")
         ids = [
-            f"{name}{'::BIGINT' * (types[name] in ('FLOAT', 'DOUBLE'))}::VARCHAR" if name in types else "NULL::VARCHAR"
+            f"{name}{'::BIGINT' * (types[name] in FLOATS)}::VARCHAR" if name in types else "NULL::VARCHAR"
             for name in IDS
         ]
         texts = [f"{name if name in types else 'NULL'}::VARCHAR" for name in TEXTS]
         time = "make_timestamp(epoch_us(time))" if "ZONE" in types["time"] else "time::TIMESTAMP"
         extra = [f"{value} AS {name}" for value, name in zip(ids + texts, IDS + TEXTS, strict=True)]
-        files.select(
-            f"subject_id, {time} AS time, code::VARCHAR AS code, numeric_value, {', '.join(extra)}"
-        ).create_view("data")
+        subject = "subject_id::BIGINT" if types["subject_id"] in FLOATS else "subject_id"
+        standard = [f"{subject} AS subject_id", f"{time} AS time", "code::VARCHAR AS code", "numeric_value"]
+        files.select(", ".join(standard + extra)).create_view("data")
         cases = " ".join(f"WHEN regexp_matches(code, ${kind}, 'i') THEN '{kind}'" for kind in PATTERNS)
         self.database.execute(KINDS.format(cases=cases), {kind: self.map.patterns[kind] for kind in PATTERNS})
 

@@ -1,7 +1,10 @@
 """A plain cohort: a site's own export, as one file of stays and one of events."""
 
+import re
 from collections import Counter
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,17 +14,26 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name
 from forkpoint.cohort.concepts import ADMISSION, DISCHARGE
 from forkpoint.cohort.sources.download import SmallTable, require_table
-from forkpoint.cohort.sources.reader import Reader
-from forkpoint.cohort.sources.rows import only_days, require_clock_times
+from forkpoint.cohort.sources.reader import OpenTable, Reader
 from forkpoint.cohort.sources.source_map import Rule, SourceMap
-from forkpoint.cohort.sources.verdicts import IMPOSSIBLE, OUTSIDE
+from forkpoint.cohort.sources.times import bare_dates, require_clock_times
+from forkpoint.cohort.sources.verdicts import IMPOSSIBLE, IMPOSSIBLE_RATE, OUTSIDE
 from forkpoint.cohort.stays import microseconds
 
 FLAGS = ("surgical_icu", "emergency", "urgent", "readmission")
 OPTIONAL = ("subject_id", "died_at", "last_seen", "age", "sex", "weight_kg", "ethnicity", "hours_before_icu", *FLAGS)
 SEXES = dict.fromkeys(["f", "female", "w", "woman"], "F") | dict.fromkeys(["m", "male", "man"], "M")
 NO_SEX = ("u", "unknown", "o", "other", "x", "d", "diverse", "undisclosed")
-OTHER_OUTCOMES = r"(?:^|_)(?:died|dead|death|deceased|expired?|mortality|dod$)"
+TIMES = ("admitted", "discharged", "died_at", "last_seen")
+STAY_LOOKALIKES = {
+    "died_at": r"(^|_)(died|dead|death|deceased|expired?|mortality|outcome|survived|dod$)",
+    "subject_id": r"^(patient|subject|person)_?(id)?$|^mrn$",
+    "weight_kg": r"^(body_|admission_)?weight",
+}
+EVENT_LOOKALIKES = {
+    "end": r"^(end|stop)(ed|ped)?_?(time|at|date)*$",
+    "available": r"^(available|result|store)d?(ed)?_?(time|at)$",
+}
 CODES_COMPARED = 2000
 LIKENESS = 0.85
 TELLING_ROWS = 10
@@ -42,16 +54,16 @@ class Plain(Reader):
 
     def stays(self) -> pd.DataFrame:
         table = self.small_table("stays", ["stay_id", "admitted", "discharged"], OPTIONAL)
-        columns = pd.Series(table.file.columns)
-        if "died_at" not in table.file.columns and len(others := columns[columns.str.contains(OTHER_OUTCOMES)]):
-            raise ForkpointError(f"{table.file.path} has a column {others.iloc[0]}; give the time of death as died_at")
+        self._check_columns(table.file.path, table.file.columns, table.cells.columns, STAY_LOOKALIKES)
+        if "died_at" not in table.file.columns:
+            self.notes["stays: kept, but with no died_at column, so all count as survivors"] = len(table.cells)
+        table.settle_date_order(TIMES)
         stay_id = table.labels("stay_id")
-        times = {name: table.times(name) for name in ("admitted", "discharged", "died_at", "last_seen")}
+        times = {name: table.times(name) for name in TIMES}
         for name in ("admitted", "discharged"):
             require_clock_times(name, table.cells[name], microseconds(times[name]), table.where)
         for name in ("died_at", "last_seen"):
-            if only_days(table.cells[name], microseconds(times[name])):
-                times[name] = self._within_day(times[name], times["discharged"])
+            times[name] = self._within_day(table.cells[name], times[name], times["discharged"])
         # Someone who died in the ICU may have no discharge.
         times["discharged"] = times["discharged"].fillna(times["died_at"])
         table.cells["age"] = table.labels("age").str.replace(r"^(>\s*89|90\s*\+)$", "90", regex=True)
@@ -77,6 +89,12 @@ class Plain(Reader):
         self.notes["stays: dropped, repeated row"] = int(repeated.sum())
         return stays[~repeated]
 
+    def open(self, table: str, required: Sequence[str]) -> OpenTable | None:
+        opened, layout = super().open(table, required), self.map.tables[table]
+        if opened and (layout.end, layout.available) == ("end", "available"):
+            self._check_columns(require_table(self.folder, table), opened.columns, layout.columns, EVENT_LOOKALIKES)
+        return opened
+
     def check(self, table: str, mapped: Counter[str], unmapped: Counter[str]) -> None:
         """Faults that no single row shows."""
         path = require_table(self.folder, table, strict=True)
@@ -90,7 +108,9 @@ class Plain(Reader):
         if not mapped:
             raise ForkpointError(f"{path} has no row of a known concept, such as map; a map file can translate codes")
         for name, count in mapped.items():
-            if (impossible := self.notes[f"{name}: dropped, {IMPOSSIBLE}"]) > max(TELLING_ROWS, count / 2):
+            if (
+                impossible := self.notes[f"{name}: dropped, {IMPOSSIBLE}"] + self.notes[f"{name}: {IMPOSSIBLE_RATE}"]
+            ) > max(TELLING_ROWS, count / 2):
                 concept = self.map.readable[name]
                 raise ForkpointError(
                     f"{path}: {impossible:,} of {count:,} values of {name} are outside {concept.range[0]:g} to "
@@ -103,10 +123,22 @@ class Plain(Reader):
                 "do the two files write dates the same way?"
             )
 
-    def _within_day(self, day: Column, discharged: Column) -> Column:
-        """A date with no time means the discharge, if that was on the same day, and otherwise the day's end."""
-        end: Column = day + pd.Timedelta(days=1, seconds=-1)
-        return end.mask(discharged.dt.floor("D") == day, discharged)
+    def _check_columns(
+        self, path: Path, found: Sequence[str], read: Collection[str], lookalikes: dict[str, str]
+    ) -> None:
+        """An optional column under another name would be ignored, and the result silently wrong."""
+        for wanted, pattern in lookalikes.items():
+            if wanted not in found and (alike := [n for n in found if n not in read and re.search(pattern, n)]):
+                raise ForkpointError(
+                    f"{path} has a column {alike[0]} but none named {wanted}; rename it, or if it is something else, "
+                    f"add an empty column {wanted}"
+                )
+
+    def _within_day(self, cells: Column, time: Column, discharged: Column) -> Column:
+        """A date alone means the discharge if that was on the same day, and else the day's end."""
+        end = (time + pd.Timedelta(days=1, seconds=-1)).mask(discharged.dt.floor("D") == time, discharged)
+        all_midnight = cells.dtype != "str" and (time.dropna() == time.dropna().dt.floor("D")).all()
+        return time.mask(bare_dates(cells, microseconds(time)) | all_midnight, end)
 
     def _within_range(self, table: SmallTable, column: str, concept: str) -> Column:
         values, (low, high) = table.numbers(column), self.map.readable[concept].range

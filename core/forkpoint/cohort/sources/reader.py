@@ -49,7 +49,7 @@ class Reader:
         """None if an optional table is absent."""
         if self.map.tables[table].optional and not find_table(self.folder, table, strict=self.strict):
             return None
-        file = TableFile(require_table(self.folder, table, strict=self.strict), required)
+        file = TableFile(require_table(self.folder, table, strict=self.strict), required, every_column=self.strict)
         return OpenTable(file.columns, file.parts, file.place, file.semicolons)
 
     def check(self, table: str, mapped: Counter[str], unmapped: Counter[str]) -> None:

@@ -9,14 +9,15 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from forkpoint.base.cells import Locate, Numbers, distinct_labels
+from forkpoint.base.cells import Locate, distinct_labels
 from forkpoint.base.dates import Dates
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name
-from forkpoint.base.records import DAY, HOUR, MINUTE, NO_TIME, Flags, Ints, offsets_of
+from forkpoint.base.records import HOUR, MINUTE, NO_TIME, Flags, Ints, offsets_of
 from forkpoint.cohort.sources.assembly import needs_assembly
 from forkpoint.cohort.sources.codes import MEANING, Coder
 from forkpoint.cohort.sources.source_map import Layout, SourceMap
+from forkpoint.cohort.sources.times import read_times
 from forkpoint.cohort.sources.values import Values, passes
 from forkpoint.cohort.sources.verdicts import OUTSIDE, Verdicts
 from forkpoint.cohort.stays import microseconds
@@ -62,14 +63,16 @@ class RowReader:
         verdicts = Verdicts(concept, names, self._setting.notes)
         self._apply_filters(rows, meaning, verdicts)
         stay = self._named_stays(rows, verdicts, where)
-        time, available, ended = self._times(rows, stay, verdicts, where)
+        time, available, ended = read_times(
+            rows, layout, self._admitted[stay], self._setting.dates, verdicts, where, strict=self._setting.strict
+        )
+        self._refuse(time == NO_TIME, "no time", verdicts, where)
 
         is_amount = each([known.kind == "amount" for known in concepts])
         lasts = each([known.kind == "infusion" or known.is_state for known in concepts])
         is_bolus = is_amount & ~np.isin(concept, [names.index(name) for name in NOT_BOLUSES])
         ends = ended != NO_TIME
         self._refuse(ends & (ended < time) & (lasts | is_amount), "the end is before the time", verdicts, where)
-        verdicts.drop(lasts & ends & (ended == time), "ended as it began")
         minutes = source_map.longest_bolus_minutes
         verdicts.drop(is_bolus & ends & (ended > time + minutes * MINUTE), f"given over more than {minutes:g} minutes")
         if layout.amount_known_at_end:
@@ -83,9 +86,12 @@ class RowReader:
         until = np.where(lasts & ~ends & (stay >= 0), np.iinfo(np.int64).max // 2, np.where(lasts & ends, ended, time))
         row, stay = self._near_stays(rows, stay, time, until + look_back, verdicts)
         value, by_weight = self._values.read(rows, meaning, meanings, verdicts, where)
+        # In a site's own export, a rate of 0 that takes no time is how a stop is written.
+        stops = (instant := lasts & (ended == time)) & (value == 0) & self._setting.strict
+        verdicts.drop(instant & ~stops, "ended as it began")
         columns = {"time": time, "available": available, "concept": concept, "value": value}
         columns["secondary"] = each([rule.secondary for rule in rules])
-        more = {"ended": np.where(lasts, ended, NO_TIME), "lapse": lapse, "by_weight": by_weight}
+        more = {"ended": np.where(lasts & ~stops, ended, NO_TIME), "lapse": lapse, "by_weight": by_weight}
 
         assembled = each([needs_assembly(rule.concept, known) for rule, known in zip(rules, concepts, strict=True)])
         ready, raw = (np.flatnonzero((verdicts.kept & (assembled == wanted))[row]) for wanted in (False, True))
@@ -98,7 +104,9 @@ class RowReader:
     def _identities(self, rows: pd.DataFrame, meaning: Ints, chosen: Ints) -> NDArray[np.uint64]:
         """The same for rows that may be one written twice. Two drains, or two orders, may have like rows."""
         meanings = self._coder.meanings[:]
-        sources = [f"{self._table} {column_name(known.code)}" for known in meanings]
+        sources = [
+            f"{self._table} {'' if it.rule.concept in it.rule.codes else column_name(it.code)}" for it in meanings
+        ]
         identities = pd.util.hash_array(np.array(sources, object))[meaning[chosen]]
         if self._layout.order in rows:
             positions, orders = distinct_labels(rows[self._layout.order].take(chosen))
@@ -132,28 +140,6 @@ class RowReader:
         verdicts.drop(strays, "no such stay")
         return np.asarray(stay)
 
-    def _times(self, rows: pd.DataFrame, stay: Ints, verdicts: Verdicts, where: Locate) -> tuple[Ints, Ints, Ints]:
-        """When each row happened, became available and ended."""
-        layout = self._layout
-
-        def read(name: str | None) -> Ints:
-            if name is None or name not in rows:
-                return np.full(len(rows), NO_TIME)
-            if not layout.minutes:
-                return self._setting.dates.read(name, rows[name], where)
-            minutes = Numbers(name).read(rows[name], where).clip(-1e9, 1e9)
-            times = self._admitted[stay] + np.rint(np.nan_to_num(minutes) * MINUTE).astype(np.int64)
-            return np.where(np.isnan(minutes), NO_TIME, times)
-
-        time, available, day = read(layout.time), read(layout.available), read(layout.day)
-        if self._setting.strict and layout.time:
-            require_clock_times(layout.time, rows[layout.time], time, where)
-        undated = (time == NO_TIME) & (day != NO_TIME)
-        verdicts.note(undated, "only a date, so known from the end of that day")
-        time, available = np.where(undated, day, time), np.where(undated, (day // DAY + 1) * DAY, available)
-        self._refuse(time == NO_TIME, "no time", verdicts, where)
-        return time, np.maximum(time, available), read(layout.end)
-
     def _near_stays(
         self, rows: pd.DataFrame, stay: Ints, time: Ints, matters_until: Ints, verdicts: Verdicts
     ) -> tuple[Ints, Ints]:
@@ -178,16 +164,3 @@ class RowReader:
         if self._setting.strict and (faulty := rows & verdicts.kept).any():
             raise ForkpointError(f"{where(int(faulty.argmax()))}: {fault}")
         verdicts.drop(rows, fault)
-
-
-def only_days(column: "pd.Series[str]", times: Ints) -> bool:
-    """Whether a column has dates with no time of day. A spreadsheet also writes midnight so, but not every time."""
-    present = times[times != NO_TIME]
-    if not len(present) or (present % DAY).any() or column.dtype != "str":
-        return False
-    return not column.str.contains(r":|\d{12}|\dT\d|\d ?[aApP][mM]").any()
-
-
-def require_clock_times(name: str, column: "pd.Series[str]", times: Ints, where: Locate) -> None:
-    if only_days(column, times):
-        raise ForkpointError(f"{where(int((times != NO_TIME).argmax()))}: {name} has a date but no time of day")

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, StringConstraints
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name
@@ -111,6 +111,10 @@ class Rule(Record):
     lapse_hours: float | None = Field(default=None, gt=0, le=24 * 366)
 
     @property
+    def tests(self) -> list[Test]:
+        return [test for test in (self.true_if, self.zero_if, self.only) if test]
+
+    @property
     def tables(self) -> tuple[str, ...]:
         return (self.table,) if isinstance(self.table, str) else self.table
 
@@ -127,6 +131,13 @@ class SourceMap(Record):
     other_stays: Literal["refuse", "drop"] = "refuse"
     """What becomes of a plain cohort's events whose stay is not among its stays."""
 
+    _site_columns: list[str] = PrivateAttr(default_factory=list)
+
+    @property
+    def site_columns(self) -> list[str]:
+        """Those that the site's own tests name."""
+        return self._site_columns
+
     @classmethod
     def load(cls, names: tuple[str, ...], site: Path | None) -> Self:
         """The built-in maps of these names, each extended by the next, and then by a site's."""
@@ -135,10 +146,16 @@ class SourceMap(Record):
         for name in names:
             merged = merged._extended(cls.model_validate(tomllib.loads((folder / f"{name}.toml").read_text("utf-8"))))
         if site:
-            own = validated(cls, read_toml(site), site)
+            settings = read_toml(site)
+            if isinstance(changed := settings.get("concepts"), dict):
+                for name, known in catalogue().concepts.items():
+                    if isinstance(changed.get(name), dict):
+                        changed[name] = known.model_dump() | changed[name]
+            own = validated(cls, settings, site)
             known_patterns, merged = merged.patterns, merged._extended(own)
             if fault := merged._fault(own, known_patterns):
                 raise ForkpointError(f"{site}: {fault}")
+            merged._site_columns = [test.column for test in (*own.drop, *(t for rule in own.rules for t in rule.tests))]
         return merged
 
     @cached_property
@@ -177,6 +194,8 @@ class SourceMap(Record):
         for rule in site.rules:
             if rule.concept in (ADMISSION, DISCHARGE) or rule.concept not in (*self.readable, IGNORE):
                 return f"a rule names the concept {rule.concept!r}, which events cannot have; add it under [concepts]"
+            if rule.value is not None and rule.unit:
+                return f"a rule's value is in its concept's unit, so the one for {rule.concept} cannot have a unit"
             if not (rule.codes or rule.matching):
                 return f"a rule for {rule.concept} needs codes or matching"
             if rule.concept != IGNORE and rule.unit and not self.catalogue.conversion(rule.concept, rule.unit):

@@ -10,10 +10,11 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.cohort.sources.codes import CELL, Meaning
 from forkpoint.cohort.sources.source_map import Layout, SourceMap, Test
-from forkpoint.cohort.sources.verdicts import IMPOSSIBLE, Verdicts
+from forkpoint.cohort.sources.verdicts import IMPOSSIBLE, IMPOSSIBLE_RATE, Verdicts
 from forkpoint.cohort.units import Conversion
 
 LIMIT = r"^\s*(?:[<>]=?|[≤≥])\s*"
+DENIAL = r"^(none|n/a|-|\.)$"
 SINGLE_PRECISION_DIGITS = 7
 
 
@@ -75,7 +76,10 @@ class Values:
         value[fraction] *= 100
         value = value.round(9)
         low, high = np.array([concept.range for concept in concepts]).T
-        verdicts.drop(~infused & ~((low[meaning] <= value) & (value <= high[meaning])), IMPOSSIBLE)
+        impossible = (value < low[meaning]) | (value > high[meaning])
+        impossible |= np.array([concept.is_state for concept in concepts])[meaning] & (value > 0) & (value < 1)
+        verdicts.drop(impossible & ~infused, IMPOSSIBLE)
+        verdicts.note(impossible & infused & ~by_weight, IMPOSSIBLE_RATE)
         return value, by_weight & infused & ~as_written
 
     def weights(self, rows: pd.DataFrame, where: Locate) -> Floats:
@@ -116,7 +120,16 @@ class Values:
             value = np.where(wanted, self._column(rows, name, wanted, where), value)
         if self._strict:
             unitless |= (marks := np.array([c.is_moment or c.is_state for c in concepts])[meaning])
-            value[marks & np.isnan(value)] = 1
+            if (
+                len(blank := np.flatnonzero((marks | infused) & np.isnan(value) & verdicts.kept))
+                and layout.value in rows
+            ):
+                if (denied := matches(rows[layout.value].take(blank), DENIAL)).any():
+                    raise ForkpointError(
+                        f"{where(int(blank[denied.argmax()]))}: the value may mean no, or yes with no number; "
+                        "write 0 for no, or leave it empty for yes"
+                    )
+                value[blank[marks[blank]]] = 1
         return value, unitless
 
     def _column(self, rows: pd.DataFrame, name: str | None, wanted: Flags, where: Locate) -> Floats:

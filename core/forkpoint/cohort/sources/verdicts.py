@@ -8,6 +8,7 @@ from forkpoint.base.records import Flags, Ints
 
 OUTSIDE = "outside the stay"
 IMPOSSIBLE = "impossible value"
+IMPOSSIBLE_RATE = "impossible rate, read as unknown"
 
 
 class Verdicts:
