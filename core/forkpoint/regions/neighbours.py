@@ -1,21 +1,24 @@
 """Exact counts of neighbouring stays, by action.
 
-Points are put in k-d order and cut into blocks, each stored by column with its bounding box. A row skips every block
-whose box is out of reach, and measures its distance to a whole block at once.
+Points are put in k-d order and cut into blocks, each stored by column in single precision with its bounding box. A row
+skips every block whose box is out of reach, and measures its distance to a whole block at once. The few distances that
+single precision cannot decide are measured again in double.
 """
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from forkpoint.base.compiled import compiled
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats, Ints
+from forkpoint.base.threads import map_ahead
+from forkpoint.regions.lanes import LANES, lanes_within, lowest_lane
 
-BLOCK = 64
-BLOCKS_PER_TASK = 32
+ROWS_PER_TASK = 32 * LANES
+ROUNDING = 2.0**-23
+NO_STAY = -1
 
 
 def count_neighbours(points: ArrayLike, actions: ArrayLike, stays: ArrayLike, radius: float) -> Ints:
@@ -29,29 +32,59 @@ def count_neighbours(points: ArrayLike, actions: ArrayLike, stays: ArrayLike, ra
         raise ForkpointError("points must be (rows, features), with one action and one stay for each row")
     if not np.isfinite(points).all() or not radius >= 0:
         raise ForkpointError("points must be finite, and the radius must not be negative")
+    if not len(points):
+        return np.zeros((0, 0), np.int64)
     if actions.dtype.kind not in "iu" or (actions < 0).any():
         actions = np.unique(actions, return_inverse=True)[1]
-    counts = np.zeros((len(points), int(actions.max()) + 1 if len(points) else 0), np.int64)
-    if not len(points):
+    stays = np.unique(stays, return_inverse=True)[1]
+    index = NeighbourIndex(points, actions, stays, int(actions.max()) + 1)
+    return index.count(points, radius, stays, index.order)
+
+
+class _Blocks(NamedTuple):
+    """The last block is filled up with repeats of a real row, which add no stay."""
+
+    exact: Floats  # (rows, features)
+    rough: NDArray[np.float32]  # (blocks, features, LANES)
+    low: NDArray[np.float32]  # (blocks, features)
+    high: NDArray[np.float32]
+    pair: NDArray[np.uint32]  # by row: action * stays + stay
+    stays: int
+
+
+class NeighbourIndex:
+    """`actions` and `stays` count from 0."""
+
+    def __init__(self, points: Floats, actions: Ints, stays: Ints, width: int) -> None:
+        self._centre, self._width = np.median(points[:: len(points) // 1000 + 1], axis=0), width
+        self._scale = float(np.abs(points - self._centre).max()) or 1.0
+        self.order = _kd_order(points)
+        padded = np.append(self.order, np.repeat(self.order[-1], -len(points) % LANES))
+        rough = np.ascontiguousarray(self._rough(points[padded]).reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1))
+        count = int(stays.max()) + 1
+        pair = (actions.astype(np.int64) * count + stays)[padded].astype(np.uint32)
+        self._blocks = _Blocks(points[padded], rough, rough.min(axis=2), rough.max(axis=2), pair, count)
+
+    def count(self, points: Floats, radius: float, own: Ints | None = None, order: Ints | None = None) -> Ints:
+        """For any points. Each leaves out its `own` stay. `order` is their k-d order, if that is known."""
+        order = _kd_order(points) if order is None else order
+        own = np.full(len(points), NO_STAY) if own is None else own.astype(np.int64)
+        counts, reach = np.zeros((len(points), self._width), np.int64), min(radius / self._scale, 1e15)
+
+        def count_part(rows: Ints) -> None:
+            rough, found = self._rough(points[rows]), np.zeros((len(rows), self._width), np.int64)
+            # Rounding moves both points, and each term of the sum, by a part in ten million.
+            slack = ROUNDING * (2 * np.linalg.norm(rough.astype(np.float64), axis=1) + (points.shape[1] + 8) * reach) + 1e-17
+            inner, outer = np.where(reach > slack, (reach - slack) ** 2, -1), (reach + slack) ** 2
+            limits = np.array([inner, outer], np.float32)
+            _count(self._blocks, points[rows], rough, limits, float(radius) ** 2, own[rows], found)
+            counts[rows] = found
+
+        list(map_ahead(count_part, np.split(order, range(ROWS_PER_TASK, len(order), ROWS_PER_TASK))))
         return counts
-    order = _kd_order(points)
-    # The loop takes four features at a time.
-    points = np.pad(points, [(0, 0), (0, -points.shape[1] % 4)])
-    padded = np.concatenate([order, np.repeat(order[-1], -len(order) % BLOCK)])
-    blocks = np.ascontiguousarray(points[padded].reshape(-1, BLOCK, points.shape[1]).transpose(0, 2, 1))
-    low, high = np.ascontiguousarray(blocks.min(axis=2).T), np.ascontiguousarray(blocks.max(axis=2).T)
-    stay = np.unique(stays, return_inverse=True)[1][padded].astype(np.int64)
-    action = actions[padded].astype(np.int64)
 
-    def count_from(first: int) -> None:
-        rows = order[first : first + BLOCK * BLOCKS_PER_TASK]
-        found = np.zeros((len(rows), counts.shape[1]), np.int64)
-        _count(blocks, low, high, action, stay, float(radius) ** 2, first, found)
-        counts[rows] = found
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(count_from, range(0, len(points), BLOCK * BLOCKS_PER_TASK)))
-    return counts
+    def _rough(self, points: Floats) -> NDArray[np.float32]:
+        return np.asarray(((points - self._centre) / self._scale).clip(-1e17, 1e17), np.float32)
 
 
 def _kd_order(points: Floats) -> Ints:
@@ -60,10 +93,10 @@ def _kd_order(points: Floats) -> Ints:
     parts = [(0, len(points))]
     while parts:
         start, end = parts.pop()
-        if end - start > BLOCK:
+        if end - start > LANES:
             rows = order[start:end]
-            axis = points[rows[:: max(1, len(rows) // 256)]].var(axis=0).argmax()
-            half = -(-len(rows) // BLOCK) // 2 * BLOCK
+            axis = points[rows[:: max(1, len(rows) // 128)]].var(axis=0).argmax()
+            half = -(-len(rows) // LANES) // 2 * LANES
             order[start:end] = rows[np.argpartition(points[rows, axis], half)]
             parts += [(start, start + half), (start + half, end)]
     return order
@@ -71,53 +104,83 @@ def _kd_order(points: Floats) -> Ints:
 
 @compiled
 def _count(
-    blocks: Floats, low: Floats, high: Floats, action: Ints, stay: Ints, reach: float, first: int, found: Ints
+    blocks: _Blocks,
+    exact: Floats,
+    rough: NDArray[np.float32],
+    limits: NDArray[np.float32],
+    reach: float,
+    own: Ints,
+    found: Ints,
 ) -> None:
-    """Fill `found` for the rows from `first`. `counted[stay, action]` is the last row that counted that pair.
+    """Fill `found`, taking the rows a tile at a time so that each block is fetched once for the whole tile.
 
-    Padding repeats a real row, so it adds no pair. A box's distance is summed in the same order as a point's, so
-    rounding can never put a box out of reach while a point in it is within.
+    A point within a row's first limit is surely near, and one beyond its second surely is not.
     """
-    block_count, width, _ = blocks.shape
-    actions = found.shape[1]
-    counted = np.full((stay.max() + 1) * actions, -1, np.int32)
-    pair, action_of = (stay * actions + action).astype(np.uint32), (np.arange(len(counted)) % actions).astype(np.uint32)
-    near = np.empty(len(pair) + 1, np.uint32)
-    gap, distance, point = np.empty(block_count), np.empty(BLOCK), np.empty(width)
-    flat = blocks.reshape(-1)
-    for row in range(len(found)):
-        block, lane = divmod(first + row, BLOCK)
-        for own in range(actions):
-            counted[stay[first + row] * actions + own] = row
-        point[:] = blocks[block, :, lane]
-        gap[:] = 0.0
-        near_count = 0
-        for axis in range(width):
-            x = point[axis]
-            for other in range(block_count):
-                outside = max(low[axis, other] - x, x - high[axis, other], 0.0)
-                gap[other] += outside * outside
-        for other in range(block_count):
-            if gap[other] > reach:
+    count, width, _ = blocks.rough.shape
+    one, zero = np.uint64(1), np.float32(0)
+    near, near_blocks = np.empty((LANES, count), np.uint64), np.empty((LANES, count), np.uint32)
+    lengths, gaps = np.zeros(LANES, np.int64), np.empty(LANES, np.float32)
+    tile = np.zeros((width, LANES), np.float32)
+    seen = np.zeros(found.shape[1] * blocks.stays, np.uint8)
+    pairs = np.empty(len(blocks.pair), np.uint32)
+    for first in range(0, len(found), LANES):
+        size = min(LANES, len(found) - first)
+        tile[:, :size], lengths[:] = rough[first : first + size].T, 0
+        low = np.array([tile[axis, :size].min() for axis in range(width)])
+        high = np.array([tile[axis, :size].max() for axis in range(width)])
+        farthest = limits[1, first : first + size].max()
+        for block in range(count):
+            between = zero
+            for axis in range(width):
+                between += max(blocks.low[block, axis] - high[axis], low[axis] - blocks.high[block, axis], zero) ** 2
+            if between > farthest:
                 continue
-            values = flat[other * width * BLOCK : (other + 1) * width * BLOCK]
-            for place in range(BLOCK):
-                distance[place] = 0.0
-            for axis in range(0, width, 4):
-                x0, x1, x2, x3 = point[axis], point[axis + 1], point[axis + 2], point[axis + 3]
-                part = values[axis * BLOCK : (axis + 4) * BLOCK]
-                for place in range(BLOCK):
-                    d0, d1 = part[place] - x0, part[BLOCK + place] - x1
-                    d2, d3 = part[2 * BLOCK + place] - x2, part[3 * BLOCK + place] - x3
-                    distance[place] = distance[place] + d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
-            any_near = False
-            for place in range(BLOCK):
-                any_near |= distance[place] <= reach
-            if any_near:
-                # Nearness is too random to branch on, so every row is written and only a near one is kept.
-                for place in range(BLOCK):
-                    near[near_count] = pair[other * BLOCK + place]
-                    near_count += distance[place] <= reach
-        for position in range(near_count):
-            found[row, action_of[near[position]]] += counted[near[position]] != row
-            counted[near[position]] = row
+            gaps[:] = 0
+            for axis in range(width):
+                least, most = blocks.low[block, axis], blocks.high[block, axis]
+                for lane in range(LANES):
+                    outside = max(least - tile[axis, lane], tile[axis, lane] - most, zero)
+                    gaps[lane] += outside * outside
+            points = blocks.rough[block]
+            for lane in range(size):
+                row = first + lane
+                if gaps[lane] <= limits[1, row]:
+                    sure, possible = lanes_within(points, rough[row], limits[0, row], limits[1, row])
+                    doubtful = possible & ~sure
+                    while doubtful:
+                        place, distance = lowest_lane(doubtful), 0.0
+                        for axis in range(width):
+                            distance += (blocks.exact[block * LANES + np.int64(place), axis] - exact[row, axis]) ** 2
+                        sure |= np.uint64(distance <= reach) << place
+                        doubtful &= doubtful - one
+                    near[lane, lengths[lane]], near_blocks[lane, lengths[lane]] = sure, block
+                    lengths[lane] += sure != 0
+
+        for lane in range(size):
+            row, listed = first + lane, np.uint64(0)
+            for position in range(lengths[lane]):
+                mask, start = near[lane, position], np.uint64(near_blocks[lane, position]) * np.uint64(LANES)
+                while mask:
+                    pairs[listed] = blocks.pair[start + lowest_lane(mask)]
+                    listed, mask = listed + one, mask & (mask - one)
+            _tally(pairs[:listed], own[row], blocks.stays, seen, found[row])
+
+
+@compiled
+def _tally(pairs: NDArray[np.uint32], own: int, stays: int, seen: NDArray[np.uint8], found: Ints) -> None:
+    """Count the different pairs by action. `seen` is all 0 before and after."""
+    for pair in pairs:
+        seen[pair] = 1
+    if own != NO_STAY:
+        seen[own::stays] = 0
+    if 64 * len(pairs) < len(seen):
+        for pair in pairs:
+            found[pair // np.uint32(stays)] += seen[pair]
+            seen[pair] = 0
+    else:
+        for action in range(len(found)):
+            marks, total = seen[action * stays : (action + 1) * stays], np.uint32(0)
+            for stay in range(len(marks)):
+                total = np.uint32(total + marks[stay])
+            found[action] = total
+        seen[:] = 0
