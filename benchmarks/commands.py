@@ -4,7 +4,7 @@ import time
 
 from timing import forkpoint, header, row, seconds, stack
 
-SIZES = (200, 30_000, 300_000)
+SIZES = (200, 15_653, 156_530)
 
 
 def measure(scratch):
@@ -23,11 +23,18 @@ def measure(scratch):
     each("`features`, to Parquet", lambda cohort, _: ["features", cohort, "--out", scratch / "table.parquet"])
     each("`train regions`", lambda cohort, size: ["train", "regions", cohort, f"--name=m{size}"])
     each("`train regions --no-ray`", lambda cohort, _: ["train", "regions", cohort, "--name=n", "--no-ray"], SIZES[:2])
+    paper = ["--name=p", "--preset=paper"]
+    each("`train regions --preset paper`", lambda cohort, _: ["train", "regions", cohort, *paper], SIZES[:2])
     model = f"m{SIZES[1]}/1"
-    each("`predict`, to CSV", lambda cohort, _: ["predict", model, cohort, "--out", scratch / "out.csv"])
+    each(
+        "`evaluate` on other patients",
+        lambda cohort, size: ["evaluate", f"m{sum(SIZES[:2]) - size}/1", cohort],
+        SIZES[:2],
+    )
+    each("`predict`, to CSV", lambda cohort, _: ["predict", model, cohort, "--out", scratch / "out.csv"], SIZES[:2])
     each("`replay --offline`", lambda cohort, _: ["replay", cohort, "--offline", "--model", model], SIZES[:2])
     with stack(model):
-        each("`replay`", lambda cohort, _: ["replay", cohort], SIZES[:2])
+        each("`replay`, 2,000 stays at most", lambda cohort, _: ["replay", cohort, "--stays=2000"], SIZES[:2])
 
     header("Command", "time")
     for arguments, repeats in (

@@ -51,7 +51,7 @@ def test_from_an_export_to_a_table_in_two_commands(tmp_path):
     source, cohort = write_plain(tmp_path / "export", stays, events), tmp_path / "cohort"
     assert "stays.csv line 2: admitted is '01/02/2024 08:00'" in refusal("ingest", "csv", source, "--out", cohort)
     shown = forkpoint("ingest", "csv", source, "--out", cohort, "--date-order=dmy").stdout
-    assert re.search(r"converted from °F +1 +temperature\n +unmapped +1 +events code pain", shown)
+    assert re.search(r"converted from °F +1 +temperature\n.* unmapped +1 +events code pain", shown, re.DOTALL)
     shown = forkpoint("features", cohort, "--out", tmp_path / "t.csv").stdout
     assert re.search(r"Cohort flow.*none +2\n.*stale MAP +1\n", shown, re.DOTALL)
     assert "is part of the cohort" in refusal("features", cohort, "--out", cohort / "events.parquet")
@@ -129,3 +129,26 @@ def test_an_unreachable_redis_is_one_message_without_its_password():
 )
 def test_a_malformed_url_is_one_message(name, url, command):
     assert "URL" in refusal(*command, env={f"FORKPOINT_{name}_URL": url})
+
+
+def test_evaluate_on_held_out_patients_and_on_new_ones(tmp_path):
+    for seed in (0, 1):
+        toy_ward(3000, seed, 0.08).to_csv(tmp_path / f"{seed}.csv", index=False)
+    forkpoint("train", "regions", tmp_path / "0.csv", "--name=m", "--no-ray")
+    held_out, new = reported("evaluate", "m/1"), reported("evaluate", "m/1", tmp_path / "1.csv")
+    assert (held_out["patients"], new["patients"]) == (750, 3000)
+    assert list(new["policies"]) == ["learned", "clinicians", "always:drug", "always:wait"]
+    assert all(it["low"] <= it["value"] <= it["high"] for it in [*new["policies"].values(), new["gain"]])
+    assert reported("evaluate", "m/1", tmp_path / "1.csv", "--no-ray") == new
+    assert re.search(r"per-decision WIS.*Clinicians did as advised", forkpoint("evaluate", "m/1").stdout, re.DOTALL)
+    assert "what the model was trained on" in refusal("evaluate", "m/1", tmp_path / "0.csv")
+
+
+def test_the_paper_preset_trains_says_that_it_holds_patients_and_raises_alerts(ward_folder, tmp_path):
+    forkpoint("simulate", "icu", "--patients=600", "--out", tmp_path / "c")
+    shown = forkpoint("train", "regions", tmp_path / "c", "--name=p", "--preset=paper", "--no-ray").stdout
+    assert re.search(
+        r"at least 12 hours.*a cluster with.*capped WIS.*holds its training patients' rows", shown, re.DOTALL
+    )
+    assert reported("models", "show", "p/1")["holds_patient_rows"]
+    assert "Region 1: a cluster" in forkpoint("replay", ward_folder, "--offline", "--model=p/1").stdout

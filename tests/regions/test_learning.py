@@ -35,6 +35,25 @@ def test_regions_lie_where_clinicians_differ(helpful):
     assert inside[(frame["marker"] > -0.3) & (frame["severity"].abs() < 1)].mean() > 0.95
 
 
+@pytest.mark.parametrize("allergy", [1.0, np.nan])
+def test_it_never_advises_a_drug_to_patients_whom_clinicians_never_give_it(allergy):
+    def shun(frame):
+        return pd.Series("wait", frame.index).where(frame["subject_id"] % 12 == 0)
+
+    frame = toy_ward(12_000, 2, 0.08, shun)
+    frame["allergy"] = np.where(shun(frame).notna(), allergy, 0)
+    advised = predict(learn_regions(frame).model, frame)["recommendation"] == "drug"
+    assert advised.mean() > 0.4
+    assert not advised[(frame["allergy"] != 0) | (frame["marker"] < -0.5)].any()
+
+
+def test_advice_to_give_fluids_stops_at_the_most_that_clinicians_give(bundle):
+    rules = [region.rule for region in bundle.model.regions if region.advice in ("fluids", "both")]
+    assert rules
+    assert all(1000 < test.high < 4000 for rule in rules for test in rule[-1:] if test.feature == "fluid_last_8h")
+    assert all(any(test.feature == "fluid_last_8h" for test in rule) for rule in rules)
+
+
 def test_it_advises_against_a_drug_that_harms():
     assert set(advice_of(learn_regions(toy_ward(12_000, 1, effect=-0.08)).model)) == {"wait"}
 

@@ -33,10 +33,10 @@ def test_a_changed_or_missing_file_is_refused(bundle, tmp_path, name):
 
 
 def test_a_later_format_is_refused_by_name(tmp_path):
-    manifest = json.dumps({"format_version": 2}).encode()
+    manifest = json.dumps({"format_version": 99}).encode()
     (tmp_path / "manifest.json").write_bytes(manifest)
     (tmp_path / "manifest.sha256").write_text(hashlib.sha256(manifest).hexdigest())
-    with pytest.raises(ForkpointError, match="format version 2"):
+    with pytest.raises(ForkpointError, match="format version 99"):
         Bundle.load(tmp_path)
 
 

@@ -1,6 +1,7 @@
 """The one config file, which holds a method's settings and a table for each study."""
 
 from pathlib import Path
+from typing import Any
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.toml_files import read_toml, validated
@@ -11,20 +12,22 @@ from forkpoint.regions.config import RegionsConfig
 class ConfigFile:
     """Every part is checked, whichever a command uses."""
 
-    def __init__(self, path: Path | None) -> None:
-        settings = read_toml(path) if path else {}
-        self._path, self._studies = path, {name: settings.pop(name) for name in KINDS if name in settings}
+    def __init__(self, path: Path | None, preset: Preset | None = None) -> None:
+        settings = (read_toml(path) if path else {}) | ({"preset": preset} if preset else {})
+        self._path = path
+        self._studies: dict[str, Any] = {name: settings.pop(name) for name in KINDS if name in settings}
         for name, table in self._studies.items():
             if not isinstance(table, dict):
                 raise ForkpointError(f"{path}: {name} must be a table, which begins with the line [{name}]")
-            self.study(name)
         for key in settings.keys() - RegionsConfig.model_fields.keys():
             if homes := [f"[{name}]" for name, kind in KINDS.items() if key in kind.model_fields]:
                 raise ForkpointError(f"{path}: {key} belongs under {' or '.join(homes)}")
         self.regions = validated(RegionsConfig, settings, path)
+        for name in self._studies:
+            self.study(name)
 
-    def study(self, name: str, preset: Preset | None = None) -> Study:
-        return study_of(name, preset, self._studies.get(name), f"{self._path}, [{name}]")
+    def study(self, name: str) -> Study:
+        return study_of(name, self.regions.preset, self._studies.get(name), f"{self._path}, [{name}]")
 
     def check_table(self, made_with: Study | None, place: Path) -> None:
         """A table's features are already computed, so settings that it was not made with cannot take effect."""

@@ -8,7 +8,7 @@ import typer
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.files import require_vacant
-from forkpoint.cli.options import AsJson, CohortFolder, Config, NewCohort, OutFile, Seed, StudyName
+from forkpoint.cli.options import AsJson, CohortFolder, Config, Effects, NewCohort, OutFile, Seed, StudyName
 from forkpoint.cli.output import progress, say, say_counts, say_json, say_table
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def simulate_icu(
     patients: Annotated[int, typer.Option(metavar="N", help="One stay each.")] = 2000,
     seed: Seed = 0,
     study: Annotated[StudyName, typer.Option(help="For sepsis, every patient is infected.")] = "hypotension",
-    effects: Annotated[bool, typer.Option(help="Without them, treatments are given but change nothing.")] = True,
+    effects: Effects = True,
     as_json: AsJson = False,
 ) -> None:
     """Simulate ICU stays with low blood pressure, and their treatment."""
@@ -82,7 +82,7 @@ def features(
     from forkpoint.features.table_files import check_suffix, write_table
 
     check_suffix(out)
-    settings = ConfigFile(config).study(study, preset)
+    settings = ConfigFile(config, preset).study(study)
     loaded = Cohort.load(cohort)
     if out.resolve().parent == cohort.resolve() and out.stem.lower() in ("stays", "events"):
         raise ForkpointError(f"{out} is part of the cohort; write the table to another file")

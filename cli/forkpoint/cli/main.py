@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cli import alerts, data, demo, models, serving, training
+from forkpoint.cli import alerts, data, demo, models, serving, studies, training
 from forkpoint.cli.output import printable
 
 USER_ERROR = 2
@@ -39,6 +39,8 @@ app = _group(
     features=data.features,
     train=_group("Learn a model and register it.", regions=training.train_regions),
     predict=training.predict,
+    evaluate=training.evaluate,
+    study=_group("Judge a method against a known truth.", **{"regions-simulation": studies.regions_simulation}),
     models=_group(
         "Inspect and promote registered models.", list=models.list_, show=models.show, promote=models.promote
     ),

@@ -1,11 +1,19 @@
 """A model, as commands show it."""
 
 from forkpoint.alerting.alert import advice_in_words, practice_in_words
-from forkpoint.cli.output import say, say_counts, say_table
-from forkpoint.regions.model import LEAST_TELLING_ESS, Evaluation, Interval
+from forkpoint.cli.evaluation_view import evaluation_json, say_evaluation, say_published
+from forkpoint.cli.output import say, say_counts
+from forkpoint.regions.model import Region
 from forkpoint.registry.bundle import Bundle
 from forkpoint.registry.references import Version
 
+MOST_REGIONS_SHOWN = 40
+BASES = {
+    "outcomes": "It rests on outcomes",
+    "course": "It rests on patients' course over the next steps, with outcomes pointing the same way",
+    "whole policy": "It rests on a test of the whole policy, not of this region",
+    "value iteration": "It rests on raw frequencies",
+}
 ORIGINS = {"records": "patient records", "simulated": "simulated patients", "unknown": "a table of unknown origin"}
 
 
@@ -17,7 +25,9 @@ def model_json(version: Version, bundle: Bundle, aliases: list[str]) -> dict[str
         "aliases": aliases,
         "method": bundle.manifest.method,
         "bundle_hash": bundle.hash,
-        **bundle.model.model_dump(mode="json", exclude={"spec"}),
+        **bundle.model.model_dump(mode="json", exclude={"spec", "atlas", "evaluation"}),
+        "holds_patient_rows": bundle.model.atlas is not None,
+        "evaluation": bundle.model.evaluation and evaluation_json(bundle.model.evaluation),
         "training": bundle.manifest.training.model_dump(mode="json"),
     }
 
@@ -33,8 +43,11 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
     if training.adjusted_text:
         say(f"Text columns also adjusted for: {', '.join(training.adjusted_text)}")
     _say_regions(bundle)
+    if bundle.model.published:
+        say_published(bundle.model.published)
+        say("  This bundle holds its training patients' rows. Guard it as you guard the records.")
     if bundle.model.evaluation:
-        _say_evaluation(bundle.model.evaluation)
+        say_evaluation(bundle.model.evaluation, "held-out patients", in_full=False)
     else:
         say("\nThere were too few patients to hold any out for evaluation.")
 
@@ -42,35 +55,20 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
 def _say_regions(bundle: Bundle) -> None:
     if not bundle.model.regions:
         say("\nNo decision regions: nowhere were enough similar patients treated differently. It will raise no alerts.")
-    for region in bundle.model.regions:
+    for region in bundle.model.regions[:MOST_REGIONS_SHOWN]:
         say(f"\nRegion {region.number}: {region.words}")
         say(f"  {practice_in_words(region.patients, region.practice)}")
         say(f"  {advice_in_words(region.advice or '', region.advantage, region.why_no_advice or '')}")
+        if region.basis:
+            say(f"  {_support(region)}")
+    if (more := len(bundle.model.regions) - MOST_REGIONS_SHOWN) > 0:
+        say(f"\n--json has the other {more} regions.")
 
 
-def _say_evaluation(evaluation: Evaluation) -> None:
-    say(f"\nSurvival among {evaluation.patients:,} held-out patients, by {evaluation.estimator}")
-    rows = [
-        [
-            name,
-            _percent(policy.survival)
-            if policy.ess >= LEAST_TELLING_ESS or name == "clinicians"
-            else "too few followed it",
-            round(policy.ess),
-        ]
-        for name, policy in evaluation.policies.items()
-        if name != "learned" or evaluation.advised_patients
-    ]
-    say_table(["Policy", "survival (95% interval)", "effective patients"], rows)
-    gain = evaluation.gain
-    if not evaluation.advised_patients:
-        say("  The model would have advised none of them, so its survival is the clinicians'.")
-    elif gain is None or evaluation.advised_ess < LEAST_TELLING_ESS:
-        say("  Too few of them were treated as the model advises to say what it would gain.")
-    else:
-        verdict = "better" if gain.low > 0 else "WORSE" if gain.high < 0 else "no evidence of a difference"
-        say(f"  Learned against clinicians: {verdict} ({gain.in_points()})")
-
-
-def _percent(interval: Interval | None) -> str:
-    return f"{interval.value:.1%} ({interval.low:.1%} to {interval.high:.1%})" if interval else ""
+def _support(region: Region) -> str:
+    phrases = [BASES[region.basis]] if region.basis else []
+    if region.stability and region.stability.resamples is not None:
+        phrases.append(f"best in {region.stability.resamples:.0%} of resamples")
+    if region.stability:
+        phrases.append(f"{region.stability.rewards:.0%} of the plans by value iteration agree")
+    return "; ".join(phrases)

@@ -13,6 +13,10 @@ CohortFolder: TypeAlias = Annotated[Path, typer.Argument(metavar="COHORT", help=
 NewCohort: TypeAlias = Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")]
 OutFile: TypeAlias = Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file to write.")]
 Config: TypeAlias = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; see docs/config.md.")]
+OnRay: TypeAlias = Annotated[
+    bool, typer.Option("--ray/--no-ray", help="Run parallel work on Ray. The numbers are the same without.")
+]
+Effects: TypeAlias = Annotated[bool, typer.Option(help="Without them, treatments are given but change nothing.")]
 StudyName: TypeAlias = Literal["hypotension", "sepsis"]
 Port: TypeAlias = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="On 127.0.0.1.")]
 Stays: TypeAlias = Annotated[int | None, typer.Option(min=1, metavar="N", help="Replay only the first N stays.")]

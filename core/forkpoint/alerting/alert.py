@@ -9,7 +9,8 @@ from forkpoint.alerting.decider import Input
 from forkpoint.alerting.guidance import Guidance
 from forkpoint.alerting.messages import Feed
 from forkpoint.features.conditions import with_unit
-from forkpoint.regions.model import Interval, Practice
+from forkpoint.regions.model import Practice
+from forkpoint.regions.results import Interval
 
 ENTERED = "entered"
 
@@ -55,7 +56,11 @@ def practice_in_words(patients: int, choices: tuple[Practice, ...]) -> str:
 
 
 def advice_in_words(advice: str, advantage: Interval | None, why_no_advice: str) -> str:
-    return f"Advice: {advice} (survival {advantage.in_points()})" if advantage else f"No advice: {why_no_advice}"
+    if not advice:
+        return f"No advice: {why_no_advice}"
+    return f"Advice: {advice} " + (
+        f"(survival {advantage.in_points()})" if advantage else "(its effect here is not estimated)"
+    )
 
 
 def _percent(share: float) -> str:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.features.conditions import ANY, PRESSOR_FEATURES
-from forkpoint.regions.model import Interval, Practice, Region, RegionModel
+from forkpoint.regions.model import Practice, Region, RegionModel
+from forkpoint.regions.results import Interval
 
 VERY_LOW_MAP = 55
 WITHOUT_VASOPRESSOR = ("none", "fluids")
@@ -32,6 +33,8 @@ def guide(model: RegionModel, number: int, *, from_records: bool, simulated_feed
         why_not = region.why_no_advice or ""
     elif not from_records and not simulated_feed:
         why_not = "withheld: the model is not known to have been trained on real records"
+    elif model.atlas and not simulated_feed:
+        why_not = "withheld: the method as published does not adjust for confounding"
     elif model.spec and model.spec.study.looks_ahead and not simulated_feed:
         why_not = "withheld: the model's patients were chosen by what happened to them later"
     elif unfamiliar:

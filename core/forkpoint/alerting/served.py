@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from forkpoint.alerting.decider import Description
 from forkpoint.alerting.guidance import Guidance, guide
 from forkpoint.base.errors import ForkpointError
@@ -33,6 +35,11 @@ class ServedModel:
         if self.model.spec is None or not self.model.can_alert:
             raise ForkpointError(f"the model {CANNOT_ALERT}")
         return Engine(self.model.spec, self.model.inputs)
+
+    def warm_up(self) -> None:
+        """The paper's kind of model unpacks its rows on first use, which no patient should wait for."""
+        if atlas := self.model.atlas:
+            atlas.regions_of(np.zeros((1, len(atlas.names))))
 
     def guidance(self, region: int, unfamiliar: bool, simulated_feed: bool) -> Guidance:
         return guide(

@@ -9,7 +9,7 @@ class NotFoundError(ForkpointError):
     """A named model, version or alias does not exist."""
 
 
-def require_format(what: str, found: object, supported: int) -> None:
-    """Refuse a stored format that this release cannot read."""
-    if found != supported:
-        raise ForkpointError(f"{what} has format version {found}; this release of Forkpoint reads version {supported}")
+def require_format(what: str, found: object, newest: int) -> None:
+    """Refuse a stored format that this release cannot read. It reads every earlier one."""
+    if found not in range(1, newest + 1):
+        raise ForkpointError(f"{what} has format version {found}; this release of Forkpoint reads up to {newest}")

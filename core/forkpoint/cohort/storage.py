@@ -105,8 +105,7 @@ def read_cohort(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, About]:
         )
     try:
         manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] != 1:
-            require_format(f"the cohort in {folder}", manifest["format_version"], FORMAT_VERSION)
+        require_format(f"the cohort in {folder}", manifest["format_version"], FORMAT_VERSION)
         about = About.model_validate({key: manifest[key] for key in About.model_fields if key in manifest})
         stays, events = (
             pq.ParquetFile(folder / f"{name}.parquet").read().to_pandas(split_blocks=True, self_destruct=True)

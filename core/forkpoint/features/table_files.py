@@ -18,7 +18,8 @@ from forkpoint.features.spec import FeatureSpec
 from forkpoint.features.studies import Study, StudyName
 from forkpoint.features.table import KEYS, LABELS, DecisionTable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A spec of version 1 has no `study`, which then is the default."""
 METADATA_KEY = b"forkpoint"
 
 

@@ -6,6 +6,8 @@ from forkpoint.base.exports import lazy_exports
 
 if TYPE_CHECKING:
     from forkpoint.regions.config import RegionsConfig
+    from forkpoint.regions.estimator import DecisionRegions
+    from forkpoint.regions.evaluation import evaluate_on
     from forkpoint.regions.learning import learn_regions
     from forkpoint.regions.model import RegionModel
     from forkpoint.regions.neighbours import count_neighbours
@@ -14,6 +16,8 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "DecisionRegions": "estimator",
+            "evaluate_on": "evaluation",
             "RegionModel": "model",
             "RegionsConfig": "config",
             "count_neighbours": "neighbours",
@@ -22,4 +26,12 @@ else:
         },
     )
 
-__all__ = ["RegionModel", "RegionsConfig", "count_neighbours", "learn_regions", "predict"]
+__all__ = [
+    "DecisionRegions",
+    "RegionModel",
+    "RegionsConfig",
+    "count_neighbours",
+    "evaluate_on",
+    "learn_regions",
+    "predict",
+]

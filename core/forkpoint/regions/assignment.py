@@ -30,9 +30,14 @@ class Assigner:
     def __init__(self, model: RegionModel) -> None:
         scope = model.spec.scope if model.spec else ()
         self.obstacles = ["", UNMEASURED, *(r.otherwise for r in scope if r.otherwise)]
-        groups = [[r.condition] for r in scope] + [list(model.familiar)] + [list(r.rule) for r in model.regions]
+        groups = (
+            [[r.condition] for r in scope]
+            + [list(model.familiar)]
+            + [[] if model.atlas else list(r.rule) for r in model.regions]
+        )
         self._tests = _Tests(groups, model.inputs)
-        self._width = len(model.inputs)
+        self._width, self._atlas = len(model.inputs), model.atlas
+        self._atlas_columns = [model.inputs.index(name) for name in model.atlas.names] if model.atlas else []
         self._scope_obstacle = np.array([self.obstacles.index(r.otherwise or "") for r in scope] + [0])
         self._advice = np.array([-1] + [model.actions.index(r.advice) if r.advice else -1 for r in model.regions])
 
@@ -44,7 +49,9 @@ class Assigner:
         region, obstacle, unfamiliar = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows, bool)
         for part in self._tests.parts(rows):
             region[part], obstacle[part], unfamiliar[part] = self._assign(features[part])
-        return Assignment(region, obstacle, unfamiliar)
+        if self._atlas and len(in_scope := np.flatnonzero(region)):
+            region[in_scope] = self._atlas.regions_of(features[in_scope][:, self._atlas_columns])
+        return Assignment(region, obstacle, unfamiliar & (region > 0))
 
     def advised(self, assignment: Assignment) -> Ints:
         """The position of the advised action among the model's, or -1 where the model defers."""
@@ -66,7 +73,9 @@ class Assigner:
 def rule_met(rules: Sequence[Sequence[Condition]], names: Sequence[str], features: Floats) -> Ints:
     """For rows that are known to be in scope, the position of the rule that each meets, or -1."""
     tests = _Tests([*rules, ()], names)
-    met = np.concatenate([tests.run(features[part])[0].argmax(axis=0) for part in tests.parts(len(features))])
+    met = np.concatenate(
+        [np.zeros(0, np.int64)] + [tests.run(features[part])[0].argmax(axis=0) for part in tests.parts(len(features))]
+    )
     return np.where(met < len(rules), met, -1)
 
 

@@ -13,22 +13,28 @@ Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any
 """Like the built-in `map`: results come in order."""
 
 DRAWS_PER_TASK = 125
+EXACT_BITS = 52
 
 
-def bootstrap_ratios(top: "Floats", bottom: "Floats", draws: int, seed: int, mapper: Mapper) -> "Floats":
-    """The ratio of the column sums of two (patients, policies) arrays, in each resample: (draws, policies).
+def bootstrap_sums(terms: "Floats", draws: int, seed: int, mapper: Mapper) -> "Floats":
+    """The column sums of a (patients, columns) array in each resample: (draws, columns).
 
-    Every policy sees the same resamples. A task's seed comes from its position, so it does not matter what runs it.
+    Every column sees the same resamples, and a task's seed comes from its position. Terms are first made whole numbers
+    whose sums are exact in any order. So it does not matter what runs a task, nor with how many threads.
     """
+    largest = np.abs(terms).max(axis=0)
+    used = largest > 0
+    unit = largest[used] * 2.0 ** (len(terms).bit_length() - EXACT_BITS)
     tasks = [(first, min(DRAWS_PER_TASK, draws - first)) for first in range(0, draws, DRAWS_PER_TASK)]
-    return np.concatenate(list(mapper(partial(_draw, np.vstack([top.T, bottom.T]), seed), tasks)))
+    sums = np.zeros((draws, terms.shape[1]))
+    sums[:, used] = unit * np.concatenate(list(mapper(partial(_draw, np.rint(terms[:, used] / unit), seed), tasks)))
+    return sums
 
 
 def _draw(terms: "Floats", seed: int, task: tuple[int, int]) -> "Floats":
     first, draws = task
-    random = np.random.default_rng([seed, first])
-    patients = terms.shape[1]
-    copies = np.array([np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(draws)])
-    # einsum sums in one fixed order, where BLAS's order depends on its threads.
-    top, bottom = np.split(np.einsum("dp,kp->dk", copies.astype(np.float64), terms), 2, axis=1)
-    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
+    random, patients = np.random.default_rng([seed, first]), len(terms)
+    copies = np.empty((draws, patients))
+    for row in copies:
+        row[:] = np.bincount(random.integers(patients, size=patients), minlength=patients)
+    return copies @ terms

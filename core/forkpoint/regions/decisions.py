@@ -1,7 +1,9 @@
 """A table's decisions as arrays, checked for training."""
 
 import unicodedata
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import compress
 from typing import Self
 
@@ -42,9 +44,14 @@ class Decisions:
     survived: Floats
     row: Ints
     """The position in the table."""
+    steps_left: Ints
+    """How many more rows its stay has."""
+    in_order: Callable[[Ints], Ints]
+    """The position in the table of the row at each step."""
 
     @classmethod
-    def of(cls, table: DecisionTable, features: tuple[str, ...] | None) -> Self:
+    def of(cls, table: DecisionTable, features: tuple[str, ...] | None, known_labels: tuple[str, ...] = ()) -> Self:
+        """`known_labels` come first among the labels, whether or not the table has them."""
         frame = table.frame
         require_columns("the table", list(frame.columns), ["action", "died", "followup"])
         numeric, textual = table.features, table.text_columns
@@ -62,7 +69,11 @@ class Decisions:
         if not len(step):
             raise ForkpointError("the table has no decisions: no row has an action")
         row = order[step]
+        steps_left = np.searchsorted(stay[order], stay[row], "right") - 1 - step
         labels, action = _coded(frame["action"].take(row))
+        if known_labels:
+            every = tuple(dict.fromkeys(known_labels + labels))
+            labels, action = every, np.array([every.index(label) for label in labels])[action]
         survived = 1 - frame["died"].to_numpy()[row]
         values = table.matrix(names, row)
         measured = np.count_nonzero(~np.isnan(values), axis=0) > 0
@@ -71,8 +82,8 @@ class Decisions:
         names = tuple(compress(names, measured))
         text = frame[[name for name in wanted if name in textual]].take(row)
         levels, level_columns = _common_levels(text, patient[row])
-        described = table, names, labels, values[:, measured], levels, level_columns
-        return cls(*described, action, patient[row], stay[row], step, survived, row)
+        described = table, names, labels, values if measured.all() else values[:, measured], levels, level_columns
+        return cls(*described, action, patient[row], stay[row], step, survived, row, steps_left, order.take)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -81,7 +92,7 @@ class Decisions:
     def patients(self) -> int:
         return distinct(self.patient)
 
-    @property
+    @cached_property
     def confounders(self) -> Floats:
         return np.column_stack([self.features, self.levels]) if self.level_columns else self.features
 
@@ -91,9 +102,9 @@ class Decisions:
     def columns(self, names: list[str]) -> Floats:
         return self.features[:, [self.names.index(name) for name in names]]
 
-    def take(self, rows: Flags) -> Self:
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return replace(self, **arrays)  # type: ignore[arg-type]
+    def take(self, rows: Flags | Ints) -> Self:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)})  # type: ignore[arg-type]
 
     def patient_ranks(self, random: np.random.Generator) -> Floats:
         """For each row, its patient's place in a shuffle, scaled to lie from 0 up to 1. All splits are by patient."""

@@ -6,47 +6,70 @@ import numpy as np
 
 from forkpoint.base.records import Floats, Ints
 from forkpoint.features.conditions import Condition
-from forkpoint.features.spec import FeatureSpec
-from forkpoint.regions.advantage import Advantage
+from forkpoint.regions.advice import Advice, Findings
 from forkpoint.regions.decisions import Decisions, distinct, run_starts
-from forkpoint.regions.model import Choice, Region, rule_in_words
+from forkpoint.regions.mdp import RegionMdp
+from forkpoint.regions.model import Choice, Region, Stability, rule_in_words
 
+MOST_REFERENCE_ROWS = 50_000
 FAMILIAR_MARGIN = 0.1
+MOST_TRANSITIONS = 1_000_000
 DECILES = np.linspace(0.1, 0.9, 9)
 
 
 def describe_region(
     number: int,
     rule: tuple[Condition, ...],
-    spec: FeatureSpec | None,
     rows: Decisions,
-    advantages: dict[int, Advantage],
-    advice: int | None,
-    plans: dict[str, str],
+    findings: Findings,
+    advice: Advice | None,
+    plans: dict[str, Floats],
 ) -> Region:
+    """`plans` has every region's Q-values."""
     choices = tuple(
         Choice(
             action=label,
             decisions=int((taken := rows.action == action).sum()),
             patients=distinct(rows.patient[taken]),
             share=float(taken.mean()),
-            advantage=advantages[action].interval if action in advantages else None,
+            advantage=findings.outcomes[action].interval if action in findings.outcomes else None,
+            course=findings.course[action].interval if action in findings.course else None,
         )
         for action, label in enumerate(rows.labels)
     )
-    doubt = "no evidence that any action beats current practice" if advantages else "too little data to compare actions"
+    planned = {name: int(q[number - 1].argmax()) for name, q in plans.items()}
+    agreeing = advice and float(np.mean([action == advice.action for action in planned.values()]))
+    doubt = (
+        "no evidence that any action beats current practice"
+        if findings.outcomes
+        else "too little data to compare actions"
+    )
     return Region(
         number=number,
         rule=rule,
-        words=rule_in_words(rule, spec),
+        words=rule_in_words(rule, rows.table.spec),
         decisions=len(rows),
         patients=rows.patients,
         death_rate=1 - float(rows.survived[run_starts(rows.stay)].mean()),
         choices=choices,
-        advice=None if advice is None else rows.labels[advice],
-        why_no_advice=doubt if advice is None else None,
-        plans=plans,
+        advice=rows.labels[advice.action] if advice else None,
+        why_no_advice=None if advice else doubt,
+        plans={name: rows.labels[action] for name, action in planned.items()},
+        basis=advice.basis if advice else None,
+        stability=Stability(resamples=advice.resamples, rewards=agreeing or 0) if advice else None,
     )
+
+
+def mdp_arrays(mdp: RegionMdp, plans: dict[str, Floats]) -> dict[str, Floats]:
+    """With hundreds of regions, transitions would be most of the bundle and too sparse to read."""
+    arrays = {"behaviour": mdp.behaviour} | {f"q_{name}": plans[name] for name in mdp.rewards}
+    return arrays | ({"transitions": mdp.transitions} if mdp.transitions.size <= MOST_TRANSITIONS else {})
+
+
+def model_inputs(training: Decisions, tested: list[str]) -> tuple[str, ...]:
+    """What the regions and the scope test, and the MAP if there is one, since serving's safeguards go by it."""
+    scope = [requirement.condition.feature for requirement in training.table.scope]
+    return tuple(dict.fromkeys(tested + scope + ["map"] * ("map" in training.names))) or training.names[:1]
 
 
 def familiar_ranges(training: Decisions, inputs: tuple[str, ...]) -> tuple[Condition, ...]:
@@ -67,9 +90,10 @@ def familiar_ranges(training: Decisions, inputs: tuple[str, ...]) -> tuple[Condi
 
 def reference_arrays(training: Decisions, region: Ints, regions: int) -> dict[str, Floats]:
     """The distribution that live data can be compared with."""
-    missing = np.isnan(training.features).mean(axis=0)
+    sample = training.features[:: len(training) // MOST_REFERENCE_ROWS + 1]
+    missing = np.isnan(sample).mean(axis=0)
     deciles = np.full((len(training.names), len(DECILES)), np.nan)
-    deciles[missing < 1] = np.nanquantile(training.features[:, missing < 1], DECILES, axis=0).T
+    deciles[missing < 1] = np.nanquantile(sample[:, missing < 1], DECILES, axis=0).T
     return {
         "reference_deciles": deciles,
         "reference_missing": missing,

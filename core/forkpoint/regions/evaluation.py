@@ -1,81 +1,161 @@
-"""Survival under a policy, by weighted importance sampling on held-out patients (equations 4 and 5 of the paper).
+"""A model beside the clinicians and every static policy, on patients that it did not learn from."""
 
-A stay's weight is the product, over the rows where the policy acts, of 1 / propensity if the clinician did the same and
-0 if not. Where the policy defers, the factor is 1. Weights are not capped.
-"""
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.stats import norm
 
-from forkpoint.base.records import Floats, Ints
-from forkpoint.regions.bootstrap import Mapper, bootstrap_ratios
-from forkpoint.regions.decisions import Decisions, run_starts
-from forkpoint.regions.model import LEAST_TELLING_ESS, Evaluation, Interval, PolicyValue
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.progress import Progress, silent
+from forkpoint.base.records import Flags, Floats, Ints
+from forkpoint.features.table import DecisionTable
+from forkpoint.regions.assignment import Assigner
+from forkpoint.regions.bootstrap import Mapper, bootstrap_sums
+from forkpoint.regions.config import RegionsConfig
+from forkpoint.regions.decisions import Decisions
+from forkpoint.regions.estimators import Policy, Trajectories, effective_size, estimates
+from forkpoint.regions.model import RegionModel
+from forkpoint.regions.nuisance import Nuisance, cross_fit
+from forkpoint.regions.prediction import require_same_definitions
+from forkpoint.regions.results import Evaluation, Interval, Overlap, PolicyValue, Subgroup
+from forkpoint.regions.screening import screened_decisions
+from forkpoint.regions.subgroups import subgroups_of
+
+Z = float(norm.ppf(0.975))
+LEAST_PATIENTS = 10
+
+
+def evaluate_on(
+    model: RegionModel,
+    table: DecisionTable,
+    config: RegionsConfig | None = None,
+    *,
+    seed: int = 0,
+    mapper: Mapper = map,
+    progress: Progress = silent,
+) -> Evaluation:
+    """On new data, whose own clinicians are modelled afresh."""
+    config = config or RegionsConfig()
+    require_same_definitions(model, table)
+    table.matrix(model.inputs, np.zeros(0, np.int64))
+    decisions = screened_decisions(table, config.features, model.actions)
+    if decisions.patients < LEAST_PATIENTS:
+        raise ForkpointError(f"an evaluation needs at least {LEAST_PATIENTS} patients, not {decisions.patients}")
+    if not (decisions.action < len(model.actions)).any():
+        raise ForkpointError(f"the table has none of the model's actions, which are {', '.join(model.actions)}")
+    progress(f"Modelling the choices and outcomes of {decisions.patients:,} patients")
+    nuisance, _ = cross_fit(decisions, decisions.take(np.zeros(0, np.int64)), np.random.default_rng(seed))
+    progress("Resampling")
+    return evaluate_model(model, decisions, nuisance, config, seed, mapper)
+
+
+def evaluate_model(
+    model: RegionModel, decisions: Decisions, nuisance: Nuisance, config: RegionsConfig, seed: int, mapper: Mapper
+) -> Evaluation:
+    assigner = Assigner(model)
+    assignment = assigner.assign(decisions.table.matrix(model.inputs, decisions.row))
+    advised = assigner.advised(assignment)
+    advantages = np.array([0.0] + [region.advantage.value if region.advantage else 0.0 for region in model.regions])
+    learned = Policy(advised, advantages[assignment.region] * (advised >= 0))
+    subgroups = subgroups_of(decisions, config.subgroups)
+    return evaluate(decisions, nuisance, learned, config.bootstrap_draws, seed, mapper, subgroups)
 
 
 def evaluate(
-    held_out: Decisions, advised: Ints, propensity: Floats, draws: int, seed: int, mapper: Mapper = map
+    decisions: Decisions,
+    nuisance: Nuisance,
+    learned: Policy,
+    draws: int,
+    seed: int,
+    mapper: Mapper = map,
+    subgroups: Mapping[str, Flags] | None = None,
 ) -> Evaluation:
-    """`advised` is the learned policy's action for each row, or -1. `propensity` is (rows, actions)."""
-    policies = {"learned": advised, "clinicians": np.full(len(held_out), -1)} | {
-        f"always:{label}": np.full(len(held_out), action) for action, label in enumerate(held_out.labels)
+    """`subgroups` marks each group's rows."""
+    trajectories, nothing = Trajectories(decisions, nuisance), np.zeros(len(decisions))
+    policies = {"learned": learned, "clinicians": Policy(np.full(len(decisions), -1), nothing)}
+    policies |= {
+        f"always:{label}": Policy(np.full(len(decisions), n), nothing) for n, label in enumerate(decisions.labels)
     }
-    stays = run_starts(held_out.stay)
-    patients = run_starts(held_out.patient[stays])
-    weights = np.column_stack([stay_weights(held_out, chosen, propensity) for chosen in policies.values()])
-    survived = held_out.survived[stays]
-    # A patient's stays are resampled together.
-    top, bottom = np.add.reduceat(weights * survived[:, None], patients), np.add.reduceat(weights, patients)
-    resampled = bootstrap_ratios(top, bottom, draws, seed, mapper)
-    values = {
-        name: _policy_value(top[:, column], bottom[:, column], resampled[:, column])
-        for column, name in enumerate(policies)
-    }
-    touched = np.add.reduceat(advised >= 0, stays[patients]) > 0
-    advised_ess = effective_size(bottom[touched, 0])
+    terms = np.stack([trajectories.terms(policy) for policy in policies.values()], axis=1)
+    firsts = trajectories.stays[trajectories.patients]
+    touched = np.add.reduceat(learned.action >= 0, firsts) > 0
+
+    whole, resampled = estimates(terms.sum(axis=0)), estimates(_resampled(terms, draws, seed, mapper))
+    values = {}
+    for column, name in enumerate(policies):
+        ess = effective_size(terms[:, column, 0, -1])
+        robust, wis, per_decision = (
+            _survival(value[column], spread[:, column], ess) for value, spread in zip(whole, resampled, strict=True)
+        )
+        values[name] = PolicyValue(survival=robust, ess=ess, wis=wis, per_decision_wis=per_decision)
+
+    groups = {}
+    for name, rows in (subgroups or {}).items():
+        own = terms[members := rows[firsts], :2]
+        spread = (
+            estimates(_resampled(own, draws, seed, map)).doubly_robust if touched[members].any() else np.zeros((1, 2))
+        )
+        groups[name] = Subgroup(
+            patients=len(own),
+            advised_patients=int(touched[members].sum()),
+            clinicians=estimates(own.sum(axis=0)).wis[1],
+            gain=_gain(own, spread, touched[members]),
+        )
     return Evaluation(
-        patients=len(patients),
+        estimator="doubly robust estimation",
+        patients=len(terms),
         draws=draws,
         policies=values,
-        gain=_gain(values, resampled[:, 0] - resampled[:, 1], not touched.any() or advised_ess >= LEAST_TELLING_ESS),
+        gain=_gain(terms, resampled.doubly_robust, touched),
         advised_patients=int(touched.sum()),
-        advised_ess=advised_ess,
+        advised_ess=effective_size(terms[touched, 0, 0, -1]),
+        overlap=_overlap(decisions, nuisance, learned.action, terms[:, 0, 0, -1]),
+        subgroups=groups,
     )
 
 
-def stay_weights(decisions: Decisions, chosen: Ints, propensity: Floats) -> Floats:
-    """Scaled so that the largest is 1, which changes no weighted mean and keeps long stays from overflowing."""
-    log_taken = np.log(propensity[np.arange(len(decisions)), decisions.action])
-    log_ratio = np.where(chosen < 0, 0, np.where(chosen == decisions.action, -log_taken, -np.inf))
-    log_weight = np.add.reduceat(log_ratio, run_starts(decisions.stay))
-    return np.asarray(np.exp(log_weight - max(log_weight.max(), 0)))
+def _resampled(terms: Floats, draws: int, seed: int, mapper: Mapper) -> Floats:
+    return bootstrap_sums(terms.reshape(len(terms), -1), draws, seed, mapper).reshape(draws, *terms.shape[1:])
 
 
-def effective_size(weights: Floats) -> float:
-    if not weights.any():
-        return 0.0
-    weights = weights / weights.max()
-    return float(weights.sum() ** 2 / np.sum(weights**2))
-
-
-def _policy_value(top: Floats, bottom: Floats, resampled: Floats) -> PolicyValue:
-    if not (ess := effective_size(bottom)):
-        return PolicyValue(survival=None, ess=0)
-    value = top.sum() / bottom.sum()
-    low, high = np.nanquantile(resampled, [0.025, 0.975])
+def _survival(value: float, resampled: Floats, ess: float) -> Interval | None:
+    if np.isnan(value):
+        return None
+    if not ess:
+        return Interval(value=value, low=0, high=1)
+    low, high = np.nanquantile(np.append(resampled, value), [0.025, 0.975])
     # A few survivors resample to [1, 1]. Wilson's interval for that many patients keeps the doubt in view.
-    pull = norm.ppf(0.975) ** 2 / ess
+    pull = Z**2 / ess
     centre, margin = (value + pull / 2) / (1 + pull), np.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     low, high = np.clip([min(low, centre - margin), max(high, centre + margin)], 0, 1)
-    return PolicyValue(survival=Interval(value=value, low=low, high=high), ess=ess)
+    return Interval(value=value, low=low, high=high)
 
 
-def _gain(values: dict[str, PolicyValue], resampled: Floats, paired: bool) -> Interval | None:
-    learned, clinicians = values["learned"].survival, values["clinicians"].survival
-    if learned is None or clinicians is None:
+def _gain(terms: Floats, resampled: Floats, touched: Flags) -> Interval:
+    """The first two policies' difference. Resamples miss the spread when a few heavy patients all happened to live."""
+    if not touched.any():
+        return Interval(value=0, low=0, high=0)
+    learned, clinicians = estimates(terms[:, :2].sum(axis=0)).doubly_robust
+    value, (low, high) = learned - clinicians, np.quantile(resampled[:, 0] - resampled[:, 1], [0.025, 0.975])
+    weights, changes = terms[:, :2, 0], terms[:, 1, 1] / terms[:, 1, 0]
+    shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
+    noise = np.mean(changes[touched, 1:] ** 2, axis=0)
+    margin = Z * np.sqrt(np.sum((shares[:, 0, 1:] - shares[:, 1, 1:]) ** 2 * noise))
+    if not weights[touched, 0, -1].any():
+        margin = max(margin, touched.mean())
+    low, high = min(low, value - margin), max(high, value + margin)
+    return Interval(value=value, low=max(low, min(value, -clinicians)), high=min(high, max(value, 1 - clinicians)))
+
+
+def _overlap(decisions: Decisions, nuisance: Nuisance, advised: Ints, weights: Floats) -> Overlap | None:
+    if not len(rows := np.flatnonzero(advised >= 0)):
         return None
-    low, high = np.nanquantile(resampled, [0.025, 0.975])
-    if not paired:
-        # Too few patients followed the advice for their resamples to show the spread.
-        low, high = min(low, learned.low - clinicians.high), max(high, learned.high - clinicians.low)
-    return Interval(value=learned.value - clinicians.value, low=low, high=high)
+    chances = nuisance.propensity[rows, advised[rows]]
+    return Overlap(
+        decisions=len(rows),
+        followed=np.mean(decisions.action[rows] == advised[rows]),
+        median_propensity=np.median(chances),
+        under_1_percent=float(np.mean(chances < 0.01)),
+        under_5_percent=float(np.mean(chances < 0.05)),
+        largest_weight_share=weights.max() / (weights.sum() or 1),
+    )

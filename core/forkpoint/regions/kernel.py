@@ -5,6 +5,7 @@ its cross-entropy reaches w. Features that do not bear on the choice end up with
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,21 +15,32 @@ from forkpoint.base.records import Floats, Ints
 
 FOURIER_FEATURES = 500
 BATCH = 256
-STEPS = 600
 MOST_EPOCHS = 150
-LEARNING_RATE = 0.02
-SPARSITY = 0.01
-"""A price on each weight, without which a feature that does no harm would keep its starting weight."""
+STEPS_PER_CHECK = 200
+LEAST_PROGRESS = 0.002
 
 
-def learn_kernel(points: Floats, actions: Ints, seed: int) -> Floats:
-    """The weights w for standardised `points` (rows, features)."""
+class Schedule(NamedTuple):
+    steps: int
+    learning_rate: float
+    balance: float
+    """The power of its count by which a class's weight is divided."""
+    sparsity: float
+    """A price on each weight, without which a feature that does no harm would keep its starting weight."""
+
+
+# Full balancing would let a handful of rare actions steer the whole kernel.
+DEFAULT = Schedule(steps=600, learning_rate=0.02, balance=0.5, sparsity=0.01)
+AS_PUBLISHED = Schedule(steps=20_000, learning_rate=0.01, balance=1, sparsity=0)
+
+
+def learn_kernel(points: Floats, actions: Ints, seed: int, schedule: Schedule = DEFAULT) -> Floats:
+    """The weights w for standardised `points` (rows, features). It stops early once the loss no longer falls."""
     generator = torch.Generator().manual_seed(seed)
     x, y = torch.tensor(points, dtype=torch.float32), torch.tensor(actions)
     rows, width = x.shape
     counts = torch.bincount(y).float()
-    # Full balancing would let a handful of rare actions steer the whole kernel.
-    class_weights = counts.clamp(min=1).rsqrt()
+    class_weights = counts.clamp(min=1) ** -schedule.balance
     # The Fourier transform of exp(-d^2) is a normal distribution with variance 2.
     frequencies = math.sqrt(2) * torch.randn(width, FOURIER_FEATURES, generator=generator)
     phases = 2 * math.pi * torch.rand(FOURIER_FEATURES, generator=generator)
@@ -36,22 +48,28 @@ def learn_kernel(points: Floats, actions: Ints, seed: int) -> Floats:
     log_weights = torch.full((width,), -0.5 * math.log(2 * width), requires_grad=True)
     slopes = torch.zeros(FOURIER_FEATURES, len(counts), requires_grad=True)
     intercepts = (counts.clamp(min=0.5) * class_weights).log().requires_grad_()
-    optimiser = _Adam([log_weights, slopes, intercepts])
+    optimiser = _Adam([log_weights, slopes, intercepts], schedule.learning_rate)
+    best, recent = math.inf, 0.0
     # One thread makes the result the same on any number of cores.
     with threadpool_limits(1):
-        for _ in range(min(STEPS, MOST_EPOCHS * math.ceil(rows / BATCH))):
+        for step in range(1, min(schedule.steps, MOST_EPOCHS * math.ceil(rows / BATCH)) + 1):
             batch = torch.randint(rows, (BATCH,), generator=generator)
             fourier = math.sqrt(2 / FOURIER_FEATURES) * torch.cos((x[batch] * log_weights.exp()) @ frequencies + phases)
             loss = torch.nn.functional.cross_entropy(fourier @ slopes + intercepts, y[batch], class_weights)
-            optimiser.step(loss + SPARSITY * log_weights.exp().sum())
+            optimiser.step(loss + schedule.sparsity * log_weights.exp().sum())
+            recent += loss.item() / STEPS_PER_CHECK
+            if step % STEPS_PER_CHECK == 0:
+                if recent > best - LEAST_PROGRESS:
+                    break
+                best, recent = recent, 0.0
     return np.asarray(log_weights.detach().exp().numpy(), np.float64)
 
 
 class _Adam:
     """Adam (Kingma and Ba, 2015). `torch.optim` imports the compiler stack, which takes longer than this whole fit."""
 
-    def __init__(self, parameters: list[torch.Tensor]) -> None:
-        self._parameters = parameters
+    def __init__(self, parameters: list[torch.Tensor], learning_rate: float) -> None:
+        self._parameters, self._learning_rate = parameters, learning_rate
         self._moments = [(torch.zeros_like(parameter), torch.zeros_like(parameter)) for parameter in parameters]
         self._steps = 0
 
@@ -63,4 +81,4 @@ class _Adam:
                 mean.lerp_(gradient, 0.1)
                 square.lerp_(gradient.square(), 0.001)
                 spread = (square / (1 - 0.999**self._steps)).sqrt() + 1e-8
-                parameter -= LEARNING_RATE * mean / (1 - 0.9**self._steps) / spread
+                parameter -= self._learning_rate * mean / (1 - 0.9**self._steps) / spread

@@ -27,8 +27,12 @@ def lanes_within(typing_context: Any, block: Any, point: Any, inner: Any, outer:
 
         total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
         with cgutils.for_range(builder, centre.nitems) as loop:
-            column = builder.bitcast(builder.gep(columns.data, [builder.mul(loop.index, loop.index.type(LANES))]), vector.as_pointer())
-            gap = builder.fsub(builder.load(column, align=4), repeated(builder.load(builder.gep(centre.data, [loop.index]))))
+            column = builder.bitcast(
+                builder.gep(columns.data, [builder.mul(loop.index, loop.index.type(LANES))]), vector.as_pointer()
+            )
+            gap = builder.fsub(
+                builder.load(column, align=4), repeated(builder.load(builder.gep(centre.data, [loop.index])))
+            )
             square = builder.fmul(gap, gap, flags=["contract"])
             builder.store(builder.fadd(builder.load(total), square, flags=["contract"]), total)
         within = [builder.fcmp_ordered("<=", builder.load(total), repeated(limit)) for limit in arguments[2:]]
@@ -41,4 +45,6 @@ def lanes_within(typing_context: Any, block: Any, point: Any, inner: Any, outer:
 @intrinsic  # type: ignore[untyped-decorator]
 def lowest_lane(typing_context: Any, mask: Any) -> Any:
     """The position of the lowest set bit of a mask that is not 0."""
-    return types.uint64(types.uint64), lambda context, builder, _, arguments: builder.cttz(arguments[0], cgutils.true_bit)
+    return types.uint64(types.uint64), lambda context, builder, _, arguments: builder.cttz(
+        arguments[0], cgutils.true_bit
+    )

@@ -1,4 +1,4 @@
-"""A learned model: rules, what clinicians did under each, and any advice. It holds no patient rows."""
+"""A learned model: rules, what clinicians did under each, and any advice. By default it holds no patient rows."""
 
 from typing import Literal, NamedTuple
 
@@ -6,20 +6,8 @@ from forkpoint.base.records import Record
 from forkpoint.cohort.concepts import catalogue
 from forkpoint.features.conditions import Condition
 from forkpoint.features.spec import FeatureSpec
-
-LEAST_TELLING_ESS = 30
-"""Under this effective sample size, resamples do not show how far off an estimate may be."""
-
-
-class Interval(Record):
-    """An estimate with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def in_points(self) -> str:
-        return f"{100 * self.value:+.1f} points, 95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f}"
+from forkpoint.regions.paper.atlas import Atlas
+from forkpoint.regions.results import Evaluation, Interval, Published
 
 
 class Practice(NamedTuple):
@@ -41,6 +29,17 @@ class Choice(Record):
     """Of the region's decisions."""
     advantage: Interval | None
     """The change in survival from taking it once in place of current practice, where that can be estimated."""
+    course: Interval | None = None
+    """The same for the survival that the patient's state predicts some steps later."""
+
+
+class Stability(Record):
+    """Of a region's advice."""
+
+    resamples: float | None
+    """The share of resamples of the patients in which it has the highest advantage, and a positive one."""
+    rewards: float
+    """The share of the region's `plans` that agree with it."""
 
 
 class Region(Record):
@@ -55,7 +54,10 @@ class Region(Record):
     advice: str | None
     why_no_advice: str | None
     plans: dict[str, str]
-    """The action that value iteration picks under each reward. It is for inspection, and is never served."""
+    """The action that value iteration picks under each reward, and as `REWARD@DISCOUNT` under other discounts."""
+    basis: Literal["outcomes", "course", "whole policy", "value iteration"] | None = None
+    """What the advice rests on."""
+    stability: Stability | None = None
 
     @property
     def practice(self) -> tuple[Practice, ...]:
@@ -69,36 +71,20 @@ class Region(Record):
         return next((choice.advantage for choice in self.choices if choice.action == self.advice), None)
 
 
-class PolicyValue(Record):
-    survival: Interval | None
-    """None if no held-out patient was treated this way."""
-    ess: float
-
-
-class Evaluation(Record):
-    estimator: Literal["weighted importance sampling"] = "weighted importance sampling"
-    patients: int
-    draws: int
-    policies: dict[str, PolicyValue]
-    """`learned`, `clinicians`, and `always:LABEL` for each action."""
-    gain: Interval | None
-    """Learned minus clinicians."""
-    advised_patients: int
-    advised_ess: float
-    """The effective sample size among those whom the advice would have touched."""
-
-
 class RegionModel(Record):
     actions: tuple[str, ...]
     inputs: tuple[str, ...]
     """The features that assignment needs, in order."""
     spec: FeatureSpec | None
     regions: tuple[Region, ...]
-    """Their rules never overlap."""
+    """Their rules never overlap, unless there is an `atlas`."""
     familiar: tuple[Condition, ...]
     """The range of each input in training, widened a little. Outside it there is no advice."""
     evaluation: Evaluation | None
     """None if there were too few patients to hold any out."""
+    atlas: Atlas | None = None
+    """In the paper's method, the patient rows that take the place of rules."""
+    published: Published | None = None
 
     @property
     def can_alert(self) -> bool:

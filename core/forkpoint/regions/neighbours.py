@@ -74,7 +74,10 @@ class NeighbourIndex:
         def count_part(rows: Ints) -> None:
             rough, found = self._rough(points[rows]), np.zeros((len(rows), self._width), np.int64)
             # Rounding moves both points, and each term of the sum, by a part in ten million.
-            slack = ROUNDING * (2 * np.linalg.norm(rough.astype(np.float64), axis=1) + (points.shape[1] + 8) * reach) + 1e-17
+            slack = (
+                ROUNDING * (2 * np.linalg.norm(rough.astype(np.float64), axis=1) + (points.shape[1] + 8) * reach)
+                + 1e-17
+            )
             inner, outer = np.where(reach > slack, (reach - slack) ** 2, -1), (reach + slack) ** 2
             limits = np.array([inner, outer], np.float32)
             _count(self._blocks, points[rows], rough, limits, float(radius) ** 2, own[rows], found)

@@ -1,21 +1,22 @@
 """What clinicians would do, and how a patient would fare, given every feature. These adjust for confounding."""
 
-import warnings
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
-from forkpoint.base.records import Floats, Ints
-from forkpoint.regions.additive import additive_terms
+from forkpoint.base.records import Flags, Floats, Ints
+from forkpoint.base.threads import map_ahead
 from forkpoint.regions.decisions import Decisions
-from forkpoint.regions.ranking import varying
+from forkpoint.regions.predictor import Predictor
 
 FOLDS = 3
-MOST_ADDITIVE_ROWS = 50_000
-LEAST_PROPENSITY = 1e-3
+ACTION_PENALTY = 20.0
+OUTCOME_PENALTY = 60.0
+"""For each row of a patient, since all of them repeat one outcome."""
+MOST_ACTION_ROWS = 200_000
+MOST_VALUED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -23,60 +24,54 @@ class Nuisance:
     """No patient's values come from a model that saw that patient."""
 
     propensity: Floats
-    """(training rows, actions)"""
+    """(rows, actions)"""
     survival: Floats
-    """(training rows,), under current practice."""
-    held_out_propensity: Floats
+    """(rows,), under current practice."""
+
+    def take(self, rows: Flags | Ints) -> Self:
+        return type(self)(self.propensity[rows], self.survival[rows])
+
+    def surprise(self, decisions: Decisions) -> Floats:
+        """Whether each action was taken, less its chance: what is left of the choice once the features are known."""
+        return np.asarray((decisions.action[:, None] == np.arange(len(decisions.labels))) - self.propensity)
 
 
-def cross_fit(training: Decisions, held_out: Decisions, random: np.random.Generator) -> Nuisance:
-    actions = len(training.labels)
-    fold = (training.patient_ranks(random) * FOLDS).astype(np.int64)
-    propensity, survival = np.empty((len(training), actions)), np.empty(len(training))
-    held_out_propensity = np.zeros((len(held_out), actions))
-    confounders, held_out_confounders = training.confounders, held_out.confounders
-    survived = training.survived.astype(np.int64)
-    for number in (folds := np.unique(fold)):
-        own = fold == number
-        fitted, asked = confounders[~own], confounders[own]
-        chances = _chances(fitted, training.action[~own], actions, np.concatenate([asked, held_out_confounders]))
-        propensity[own] = chances[: len(asked)]
-        held_out_propensity += chances[len(asked) :] / len(folds)
-        survival[own] = _chances(fitted, survived[~own], 2, asked)[:, 1]
-    return Nuisance(propensity, survival, held_out_propensity)
+def cross_fit(decisions: Decisions, others: Decisions, random: np.random.Generator) -> tuple[Nuisance, Nuisance]:
+    """For these decisions, and for `others` of different patients."""
+    actions, confounders = len(decisions.labels), decisions.confounders
+    fold = (decisions.patient_ranks(random) * FOLDS).astype(np.int64)
+    folds = np.unique(fold).tolist() if fold.any() else []
 
+    def fit(task: tuple[int, bool]) -> tuple[Floats, Floats]:
+        number, for_action = task
+        rows = np.flatnonzero(fold != number)
+        with threadpool_limits(1, "openmp"):
+            if for_action:
+                rows = rows[:: len(rows) // MOST_ACTION_ROWS + 1]
+                model = Predictor(confounders[rows], decisions.action[rows], actions, ACTION_PENALTY)
+            else:
+                rows = rows[:: len(rows) // MOST_VALUED_ROWS + 1]
+                model = survival_model(confounders[rows], decisions.survived[rows], decisions.patient[rows])
+            return model(confounders, np.flatnonzero(fold == number)), model(others.confounders)
 
-def _chances(features: Floats, classes: Ints, width: int, asked: Floats) -> Floats:
-    """Each class's probability for the rows `asked`, never quite 0."""
-    chances = np.zeros((len(asked), width))
-    present, counts = np.unique(classes, return_counts=True)
-    if len(present) > 1 and (usable := varying(features)).any():
-        both = np.concatenate([features, asked])[:, usable]
-        # Risk that is spread thinly over many features escapes shallow trees, in both models alike, and would pass for
-        # an effect of treatment. An additive score catches it, and the trees add the rest.
-        both = np.column_stack([both, _additive_scores(both, classes)])
-        model = HistGradientBoostingClassifier(
-            max_iter=int(np.clip(np.sqrt(len(classes)) / 4, 30, 60)),
-            learning_rate=0.15,
-            max_depth=3,
-            min_samples_leaf=50,
-            l2_regularization=5,
-            early_stopping=False,
-            random_state=0,
+    own, other = (
+        Nuisance(np.full((len(it), actions), 1 / actions), np.full(len(it), 0.5)) for it in (decisions, others)
+    )
+    tasks = [(number, for_action) for for_action in (True, False) for number in folds]
+    # One thread for each fit gives the same numbers on any machine, and does not stall on a busy one.
+    with threadpool_limits(1, "blas"):
+        fits = dict(zip(tasks, map_ahead(fit, tasks), strict=True))
+    for number in folds:
+        own.propensity[fold == number], own.survival[fold == number] = (
+            fits[number, True][0],
+            fits[number, False][0][:, 1],
         )
-        chances[:, present] = model.fit(both[: len(classes)], classes).predict_proba(both[len(classes) :])
-    else:
-        chances[:, present] = counts / max(len(classes), 1)
-    chances = np.maximum(chances, LEAST_PROPENSITY)
-    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+    if folds:
+        other.propensity[:] = np.mean([fits[number, True][1] for number in folds], axis=0)
+        other.survival[:] = np.mean([fits[number, False][1][:, 1] for number in folds], axis=0)
+    return own, other
 
 
-def _additive_scores(features: Floats, classes: Ints) -> Floats:
-    """Every row's log-odds, from a logistic regression on the first rows, which `classes` belong to."""
-    terms = additive_terms(features)
-    rows = slice(0, len(classes), -(-len(classes) // MOST_ADDITIVE_ROWS))
-    if len(np.unique(classes[rows])) < 2:
-        rows = slice(0, len(classes))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = LogisticRegression(C=0.1, tol=1e-3).fit(terms[rows], classes[rows])
-    return np.asarray(model.decision_function(terms))
+def survival_model(features: Floats, survived: Floats, patient: Ints, *, trees: bool = True) -> Predictor:
+    penalty = OUTCOME_PENALTY * len(survived) / len(np.unique(patient))
+    return Predictor(features, survived.astype(np.int64), 2, penalty, trees=trees)

@@ -3,18 +3,29 @@
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.headers import column_name
 from forkpoint.base.records import Flags, Floats
+from forkpoint.regions.additive import FARTHEST
+from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.decisions import Decisions
 
+USUALLY_NAMED = ("map", "lactate")
+PAPERS_NAMED = ("total_co2_above_30", "total_co2_below_20")
 TREES = 100
 ROWS_PER_TREE = 5000
+MOST_ROWS = 40_000
 TWIN_CORRELATION = 0.9
-FARTHEST = 4.0
 
 
 def varying(features: Floats) -> Flags:
     """The columns with at least two different measured values."""
     return np.asarray(np.fmax.reduce(features, axis=0) > np.fmin.reduce(features, axis=0))
+
+
+def can_be_compared(decisions: Decisions) -> bool:
+    """Whether outcomes differ, and something is recorded that tells patients apart."""
+    return bool(np.ptp(decisions.survived) and varying(decisions.confounders).any())
 
 
 def standardised(features: Floats) -> Floats:
@@ -23,22 +34,32 @@ def standardised(features: Floats) -> Floats:
     return np.asarray(np.nan_to_num(scaled).clip(-FARTHEST, FARTHEST))
 
 
-def rank_features(decisions: Decisions, seed: int) -> Floats:
+def named_features(decisions: Decisions, config: RegionsConfig) -> list[str]:
+    """Those that clinicians want in, whatever their rank."""
+    if config.clinician_features is None:
+        return [*USUALLY_NAMED, *PAPERS_NAMED * bool(config.preset)]
+    names = list(map(column_name, config.clinician_features))
+    if unknown := [name for name in names if name not in decisions.names]:
+        raise ForkpointError(f"the config's clinician_features name {unknown[0]}, which is not a feature in use")
+    return names
+
+
+def rank_features(decisions: Decisions, seed: int, trees: int = TREES) -> Floats:
     """The importance of each feature; 0 for one that never varies."""
     importance = np.zeros(len(decisions.names))
     usable = varying(decisions.features)
     if usable.any():
         forest = RandomForestClassifier(
-            TREES,
+            trees,
             max_depth=5,
             class_weight="balanced",
             max_samples=min(len(decisions), ROWS_PER_TREE),
             random_state=seed,
             n_jobs=-1,
         )
-        importance[usable] = forest.fit(
-            standardised(decisions.features[:, usable]), decisions.action
-        ).feature_importances_
+        rows = slice(None, None, len(decisions) // MOST_ROWS + 1)
+        features = standardised(decisions.features[:, usable])[rows]
+        importance[usable] = forest.fit(features, decisions.action[rows]).feature_importances_
     return importance
 
 

@@ -19,8 +19,10 @@ LEAST_OF_EACH_OUTCOME = 10
 TELLING = 0.99
 
 
-def screened_decisions(table: DecisionTable, features: tuple[str, ...] | None) -> Decisions:
-    decisions = Decisions.of(table, features)
+def screened_decisions(
+    table: DecisionTable, features: tuple[str, ...] | None, labels: tuple[str, ...] = ()
+) -> Decisions:
+    decisions = Decisions.of(table, features, labels)
     followup, time = table.matrix(["followup", "time"], decisions.row).T
     for name, values in zip(decisions.names + decisions.level_columns, decisions.confounders.T, strict=True):
         if table.spec and name in table.spec.names:

@@ -48,8 +48,13 @@ def true_value(
     seed += COHORT_SEEDS
     reached, survived = roll_out(policy, patients, seed, study=study, effects=effects, inputs=inputs)
     _, usual = roll_out(lambda rows: None, patients, seed, study=study, effects=effects, inputs=())
+    return paired_value(reached, survived, usual)
+
+
+def paired_value(reached: Floats, survived: Floats, usual: Floats) -> TrueValue:
+    """From each patient's chances: of facing a decision, and of also surviving with and without the policy."""
     if not (total := reached.sum()):
-        raise ForkpointError(f"none of {patients:,} simulated patients faced a decision; simulate more")
+        raise ForkpointError(f"none of {len(reached):,} simulated patients faced a decision; simulate more")
     gain = (survived - usual).sum() / total
     error = np.sqrt(((survived - usual - gain * reached) ** 2).sum()) / total
     return TrueValue(float(survived.sum() / total), float(usual.sum() / total), float(gain), float(error))
@@ -101,7 +106,9 @@ def _run(policy: Policy, engine: Engine, count: int, seed: tuple[int, int], effe
             continue
         keys = pd.DataFrame({"subject_id": asked + seed[1] * PATIENTS_PER_WARD, "time": hour - zero[asked] + 0.0})
         rows = pd.concat([keys, pd.DataFrame(features[decided], columns=engine.names)], axis=1)
-        action = _coded(policy(rows), len(asked), ACTIONS if study.name == "hypotension" else ACTIONS[::2])
+        action = coded_actions(
+            policy(rows), len(asked), ACTIONS, ACTIONS if study.name == "hypotension" else ACTIONS[::2]
+        )
         ward.vasopressor[asked] = np.where(action < 0, DEFER, action // 2)
         if study.name == "hypotension":
             ward.fluids[asked] = np.where(action < 0, DEFER, action % 2)
@@ -115,15 +122,15 @@ def _run(policy: Policy, engine: Engine, count: int, seed: tuple[int, int], effe
     return faced * np.exp(-ward.hazard[first_decision, everyone]), faced * np.exp(-whole)
 
 
-def _coded(answer: ArrayLike | None, rows: int, allowed: Sequence[str]) -> Ints:
-    """Positions in `ACTIONS`, and -1 for no answer."""
+def coded_actions(answer: ArrayLike | None, rows: int, actions: Sequence[str], allowed: Sequence[str]) -> Ints:
+    """Positions in `actions`, and -1 for no answer."""
     labels = np.asarray(answer, object)
     if labels.shape not in ((), (rows,)):
         raise ForkpointError(f"the policy gave {labels.size:,} actions for {rows:,} rows")
     positions, found = pd.factorize(np.broadcast_to(labels, rows))
     if unknown := [label for label in found if label and label not in allowed]:
         raise ForkpointError(f"the policy chose {unknown[0]!r}; the actions are {', '.join(allowed)}")
-    return np.asarray(np.array([ACTIONS.index(label) if label else -1 for label in found] + [-1])[positions])
+    return np.asarray(np.array([actions.index(label) if label else -1 for label in found] + [-1])[positions])
 
 
 class _Log:

@@ -13,13 +13,17 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.regions.bootstrap import Mapper
 
 STOP_SECONDS = 8
+
+
+def chosen_mapper(use_ray: bool) -> AbstractContextManager[Mapper]:
+    return ray_mapper() if use_ray else nullcontext(map)
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def ray_mapper() -> Iterator[Mapper]:
                 driver.wait()
                 log.seek(0)
                 last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise ForkpointError(f"Ray failed (--no-ray trains without it): {last_words}") from None
+                raise ForkpointError(f"Ray failed (--no-ray does without it): {last_words}") from None
 
         try:
             yield on_ray

@@ -14,7 +14,7 @@ from typing import Any
 from forkpoint.registry.isolation import isolate_ray
 
 MOST_LOCAL_WORKERS = 8
-OBJECT_STORE_BYTES = 256 << 20
+OBJECT_STORE_BYTES = 1 << 30
 LONGEST_SCRATCH_PARENT = 24
 """Ray adds about 75 characters to make its sockets' paths, which may have 103."""
 

@@ -1,13 +1,12 @@
 """From a decision table to a registered version."""
 
 import time
-from contextlib import nullcontext
 from importlib.metadata import version as installed_version
 
 from forkpoint.base.progress import Progress, silent
 from forkpoint.cohort.cohort import digest
 from forkpoint.features.table import DecisionTable
-from forkpoint.pipelines.ray_cluster import ray_mapper
+from forkpoint.pipelines.ray_cluster import chosen_mapper
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.screening import screened_decisions
 from forkpoint.registry.bundle import Bundle, Training
@@ -29,7 +28,7 @@ def train_regions(
     check_name(name)
     config, registry = config or RegionsConfig(), registry or Registry()
     decisions = screened_decisions(table, config.features)
-    with ray_mapper() if use_ray else nullcontext(map) as mapper:
+    with chosen_mapper(use_ray) as mapper:
         # A store that cannot be reached should fail now, not after the training.
         progress("Opening MLflow")
         _ = registry.store

@@ -1,4 +1,7 @@
-"""The bundle: an immutable folder with a JSON manifest and arrays. It holds no pickle and no patient rows."""
+"""The bundle: an immutable folder with a JSON manifest and arrays. It holds no pickle.
+
+Only a model of the paper's method holds patient rows.
+"""
 
 import hashlib
 import io
@@ -18,7 +21,8 @@ from forkpoint.features.spec import Origin
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.model import RegionModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 lacks some optional fields, and opens as it is."""
 MANIFEST = "manifest.json"
 CHECKSUM = "manifest.sha256"
 

@@ -13,6 +13,7 @@ def tags_of(bundle: Bundle) -> dict[str, str]:
         "method": manifest.method,
         "bundle_hash": bundle.hash,
         "origin": manifest.training.origin,
+        "holds_patient_rows": str(bundle.model.atlas is not None).lower(),
         "regions": str(len(bundle.model.regions)),
         "regions_with_advice": str(sum(region.advice is not None for region in bundle.model.regions)),
     }

@@ -8,6 +8,7 @@ from functools import partial
 import grpc
 import numpy as np
 
+from forkpoint.alerting.served import ServedModel
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats
 from forkpoint.regions.model import RegionModel
@@ -50,7 +51,7 @@ class RegionService(RegionServiceServicer):
 
 
 def serve(registry: Registry, port: int, stop: threading.Event) -> None:
-    catalog = Catalog(registry)
+    catalog = Catalog(registry, ServedModel.warm_up)
     attach = partial(add_RegionServiceServicer_to_server, RegionService(catalog))
     run_server("forkpoint.v1.RegionService", attach, catalog, port, stop)
 

@@ -1,0 +1,27 @@
+"""A registered model, evaluated on new data."""
+
+from pathlib import Path
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.progress import Progress, silent
+from forkpoint.cohort.cohort import digest
+from forkpoint.features.table_files import read_table
+from forkpoint.pipelines.ray_cluster import chosen_mapper
+from forkpoint.regions.results import Evaluation
+from forkpoint.registry.bundle import Bundle
+
+
+def evaluate_bundle(bundle: Bundle, data: Path, *, seed: int, use_ray: bool, progress: Progress = silent) -> Evaluation:
+    training = bundle.manifest.training
+    progress(f"Reading {data}")
+    table = read_table(data, bundle.model.spec or "hypotension")
+    if digest(table.frame) == training.data_hash:
+        raise ForkpointError(
+            f"{data} is what the model was trained on, which would flatter it; "
+            "leave DATA out to evaluate on the patients that training held out"
+        )
+    with chosen_mapper(use_ray) as mapper:
+        # Importing scikit-learn takes about as long as Ray takes to start.
+        from forkpoint.regions.evaluation import evaluate_on
+
+        return evaluate_on(bundle.model, table, training.config, seed=seed, mapper=mapper, progress=progress)

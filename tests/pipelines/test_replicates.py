@@ -1,0 +1,32 @@
+import pytest
+
+from forkpoint.base.errors import ForkpointError
+from forkpoint.base.progress import silent
+from forkpoint.pipelines.replicates import AT_ONCE, run_replicates
+from support.processes import forkpoint, refusal, reported
+
+
+def test_a_study_resumes_where_it_stopped_and_only_with_the_same_design(tmp_path):
+    calls = []
+
+    def work(number):
+        calls.append(number)
+        if calls == list(range(AT_ONCE + 2)):
+            raise KeyboardInterrupt
+        return {"square": number**2}
+
+    with pytest.raises(KeyboardInterrupt):
+        run_replicates(tmp_path, {"size": (1, 2)}, work, 3 * AT_ONCE, map, silent)
+    results = run_replicates(tmp_path, {"size": (1, 2)}, work, 3 * AT_ONCE, map, silent)
+    assert (results, len(calls)) == ([{"square": n**2} for n in range(3 * AT_ONCE)], 3 * AT_ONCE + 1)
+    with pytest.raises(ForkpointError, match="another size"):
+        run_replicates(tmp_path, {"size": (1, 3)}, work, 1, map, silent)
+
+
+def test_the_regions_study_gives_the_same_numbers_on_ray_and_in_two_sittings(tmp_path):
+    study = ["study", "regions-simulation", "--problem=clinic", "--patients=600", "--out"]
+    on_ray = reported(*study, tmp_path / "a", "--replicates=2")
+    assert "share of the best policy's gain" in forkpoint(*study, tmp_path / "b", "--replicates=1", "--no-ray").stdout
+    assert reported(*study, tmp_path / "b", "--replicates=2", "--no-ray") == on_ray
+    assert on_ray["methods"]["paper"]["advised_share"] > on_ray["methods"]["default"]["advised_share"]
+    assert "another effects" in refusal(*study, tmp_path / "b", "--no-effects", "--no-ray")
