@@ -10,6 +10,7 @@ from forkpoint.regions.advantage import Advantage, estimate_advantages
 from forkpoint.regions.advice import Findings, choose_advice
 from forkpoint.regions.course import Course
 from forkpoint.regions.leads import Lead
+from forkpoint.regions.nuisance import Nuisance
 from support.decisions import decisions_of, known
 from support.toy_ward import toy_ward
 
@@ -18,7 +19,7 @@ def advice(leads, *findings):
     def advantages(z):
         return {} if z is None else {0: Advantage(z / 100, 0.01, np.tile([0.001, -0.001], 50))}
 
-    found = [Findings(advantages(outcome), advantages(course)) for outcome, course in findings]
+    found = [Findings(advantages(outcome), advantages(course), advantages(outcome)) for outcome, course in findings]
     planned = [Lead(None, 0, worth) if worth else Lead(None, None) for worth in leads]
     return [it and it.basis for it in choose_advice(planned, found, 0.04, np.random.default_rng(0))]
 
@@ -40,6 +41,18 @@ def test_advantage_intervals_cover_the_truth_despite_confounding_and_a_useless_o
         drug = estimate_advantages(region, known(region), [region.survived])[0][0].interval
         covered += drug.low <= 0.05 * np.mean(region.action != 0) <= drug.high
     assert covered >= 90
+
+
+def test_an_action_that_helps_those_who_often_get_it_but_harms_the_many_who_do_not_has_no_advantage():
+    random = np.random.default_rng(1)
+    frame = toy_ward(20_000, 0, 0).query("time == 0").reset_index(drop=True)
+    often = (frame["severity"] > 0.7).to_numpy()
+    chance = np.where(often, 0.5, 0.04)
+    treated = random.random(len(frame)) < chance
+    died = random.random(len(frame)) < 0.3 + treated * np.where(often, -0.1, 0.15)
+    decisions = decisions_of(frame.assign(action=np.where(treated, "drug", "wait"), died=died))
+    nuisance = Nuisance(np.column_stack([chance, 1 - chance]), np.full(len(frame), 0.7))
+    assert estimate_advantages(decisions, nuisance, [decisions.survived])[0][0].value < 0
 
 
 def test_an_action_that_many_patients_could_never_get_is_not_judged():

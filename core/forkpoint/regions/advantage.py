@@ -20,6 +20,8 @@ LEAST_PATIENTS = 30
 LEAST_OF_EACH_OUTCOME = 10
 PATIENTS_PER_CONTROL = 4
 LEAST_PROPENSITY = 0.01
+EVEN_FROM = 0.15
+"""The propensity from which rows count about equally."""
 LEAST_OVERLAP = 0.75
 """The share of a region's rows in which clinicians might really have taken the action."""
 
@@ -45,6 +47,11 @@ def is_judgeable(propensity: Floats) -> Flags:
     return propensity >= LEAST_PROPENSITY
 
 
+def evenness(propensity: Floats) -> Floats:
+    """Weights for rows. Without them, an effect is that on patients who often get the action, but advice is for all."""
+    return 1 / (propensity + EVEN_FROM)
+
+
 def estimate_advantages(region: Decisions, nuisance: Nuisance, targets: list[Floats]) -> list[dict[int, Advantage]]:
     """For each measure of survival, by action, for those actions that the region's data can speak for."""
     advantages: list[dict[int, Advantage]] = [{} for _ in targets]
@@ -68,20 +75,20 @@ def estimate_advantages(region: Decisions, nuisance: Nuisance, targets: list[Flo
     residuals = np.column_stack([*targets, (taken - chance)[:, 1:]])
     residuals -= controls @ np.linalg.lstsq(controls.T @ controls, controls.T @ residuals, rcond=1e-10)[0]
     design, starts = residuals[:, len(targets) :], run_starts(region.patient)
-    influence = np.linalg.pinv(design)  # (coefficients, rows)
+    spread = np.sqrt(nuisance.survival * (1 - nuisance.survival))
     # The controls have used up some of the patients' freedom to differ.
     freedom = np.sqrt(max(1 - controls.shape[1] / region.patients, 0.1))
-    for found, target in zip(advantages, residuals.T, strict=False):
-        coefficients = influence @ target
-        residual = (target - design @ coefficients) / freedom
-        for position in judged:
-            contrast = ((present == present[position]) - taken.mean(axis=0))[1:]
-            weights = contrast @ influence
+    for position in judged:
+        weighted = design * evenness(chance[:, [position]])
+        influence = np.linalg.pinv(weighted.T @ design, 1e-12) @ weighted.T  # (coefficients, rows)
+        weights = ((present == present[position]) - taken.mean(axis=0))[1:] @ influence
+        for found, target in zip(advantages, residuals.T, strict=False):
+            residual = (target - design @ (influence @ target)) / freedom
             pulls = np.add.reduceat(weights * residual, starts)
             # An action whose few patients all happened to live looks too certain by its own residuals alone.
-            pooled = np.mean(residual**2) * np.sum(np.add.reduceat(weights, starts) ** 2)
+            pooled = np.sum(np.add.reduceat(weights * spread, starts) ** 2) * np.sum(residual**2) / np.sum(spread**2)
             error = float(np.sqrt(max(np.sum(pulls**2), pooled)))
-            found[int(present[position])] = Advantage(float(contrast @ coefficients), error, pulls)
+            found[int(present[position])] = Advantage(float(weights @ target), error, pulls)
     return advantages
 
 

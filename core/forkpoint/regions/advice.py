@@ -11,7 +11,7 @@ from forkpoint.regions.leads import Lead
 
 UNPLANNED_SHARE = 0.1
 """Of the false advice rate, for all the comparisons that were no lead."""
-COURSE_SHARE = 0.2
+COURSE_SHARE = 0.5
 """Of each comparison's rate, for the test of the patients' course."""
 BORNE_OUT_Z = 1.28
 """A one-sided p-value of a tenth."""
@@ -30,6 +30,8 @@ class Findings(NamedTuple):
 
     outcomes: dict[int, Advantage]
     course: dict[int, Advantage]
+    check: dict[int, Advantage]
+    """The outcomes that must bear the course out."""
 
 
 def choose_advice(
@@ -53,7 +55,7 @@ def choose_advice(
                 by_course[number] = action
         if passed:
             chosen[number] = Advice(max(passed)[1], "outcomes")
-    pairs = {number: (findings[number].course[a], findings[number].outcomes[a]) for number, a in by_course.items()}
+    pairs = {number: (findings[number].course[a], findings[number].check[a]) for number, a in by_course.items()}
     if _is_borne_out(list(pairs.values())):
         chosen = {n: Advice(by_course[n], "course") for n, (_, outcome) in pairs.items() if outcome.z > 0} | chosen
     return [

@@ -15,6 +15,7 @@ from forkpoint.regions.course import Course
 from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.description import describe_region, familiar_ranges, mdp_arrays, model_inputs, reference_arrays
 from forkpoint.regions.experience import within_experience
+from forkpoint.regions.leads import Lead
 from forkpoint.regions.learned import Learned
 from forkpoint.regions.mdp import estimate_mdp, plan
 from forkpoint.regions.model import RegionModel
@@ -24,7 +25,7 @@ from forkpoint.regions.shaping import Signs, shape_regions
 from forkpoint.regions.whole_policy import advise_whole_policy, levelled
 
 LEAST_PATIENTS_TO_ADVISE = 300
-SHAPING_SHARES = {True: 0.25, False: 0.4}
+SHAPING_SHARES = {True: 1 / 3, False: 0.4}
 """With and without a course to go by. Outcomes alone need more patients to show where to look."""
 MOST_SHAPING_PATIENTS = 12_000
 LEAD_STEPS = 2
@@ -54,7 +55,10 @@ def learn_default(
     progress(f"Weighing the evidence in {len(rules)} regions")
     # Patients whose outcomes shaped a rule cannot also be the evidence for it.
     witnesses = ~shapes if signs else np.full(len(training), can_advise)
-    findings = [_findings(training, nuisance, late, (region == number) & witnesses) for number in range(len(rules))]
+    findings = [
+        _findings(training, nuisance, late, region == number, witnesses, lead)
+        for number, lead in enumerate(shape.regions)
+    ]
     advice: Sequence[Advice | None] = [None] * len(rules)
     if by_region:
         advice = choose_advice(shape.regions, findings, config.false_advice_rate, random)
@@ -85,19 +89,32 @@ def learn_default(
 
 
 def _course_changes(course: Course, nuisance: Nuisance, steps: int) -> tuple[Floats | None, Floats | None]:
-    """Over the few steps that show where to look, and over the `steps` that are evidence."""
+    """Over the few steps that show where to look, and as evidence over `steps`, halved until it is quiet enough."""
     decisions = course.decisions
     few = int(np.clip(np.median(decisions.steps_left) // 3, 1, min(LEAD_STEPS, steps)))
-    changes = [course.after(later) - course.now for later in (few, steps)]
     quiet = QUIET_COURSE * (decisions.survived - nuisance.survival).var()
-    early, late = (change if change.var() < quiet else None for change in changes)
-    return early, late
+    if (early := course.after(few) - course.now).var() >= quiet:
+        return None, None
+    while steps > few:
+        if (late := course.after(steps) - course.now).var() < quiet:
+            return early, late
+        steps //= 2
+    return early, early
 
 
-def _findings(training: Decisions, nuisance: Nuisance, course_change: Floats | None, rows: Flags) -> Findings:
+def _findings(
+    training: Decisions, nuisance: Nuisance, course_change: Floats | None, inside: Flags, witnesses: Flags, lead: Lead
+) -> Findings:
+    rows = inside & witnesses
     targets = [training.survived[rows]] + ([] if course_change is None else [course_change[rows]])
     outcomes, *course = estimate_advantages(training.take(rows), nuisance.take(rows), targets)
-    return Findings(outcomes, course[0] if course else {})
+    check = outcomes
+    if lead.by_course and lead.action is not None:
+        # The test of the course controls the error. Outcomes only check it, and need every patient that there is.
+        check = (
+            outcomes | estimate_advantages(training.take(inside), nuisance.take(inside), [training.survived[inside]])[0]
+        )
+    return Findings(outcomes, course[0] if course else {}, check)
 
 
 def _next_step_change(course: Course, rules: list[tuple[Condition, ...]], region: Ints) -> Floats:

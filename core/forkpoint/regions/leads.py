@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from forkpoint.base.records import Flags, Floats
 from forkpoint.features.conditions import Condition
-from forkpoint.regions.advantage import LEAST_OVERLAP, LEAST_PATIENTS, is_judgeable
+from forkpoint.regions.advantage import LEAST_OVERLAP, LEAST_PATIENTS, evenness, is_judgeable
 from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.nuisance import Nuisance
 from forkpoint.regions.splits import MOST_CONDITIONS, Part, Splitter
@@ -44,6 +44,8 @@ class Lead(NamedTuple):
     action: int | None
     """None where there is no lead."""
     worth: float = 0.0
+    by_course: bool = False
+    """Whether the course showed it, rather than outcomes."""
 
 
 class Prospector:
@@ -64,9 +66,9 @@ class Prospector:
         self._splitter, self._caution = splitter, caution
         self._evidence_ratio, self._least_share = evidence_ratio, least_share
         surprise, propensity, chance = nuisance.surprise(decisions), nuisance.propensity, nuisance.survival
-        taken, score = surprise + propensity, surprise * change[:, None]
-        outcome_noise = surprise**2 * (chance * (1 - chance))[:, None]
-        moments = [score, score**2, surprise**2, outcome_noise, taken, 1 - taken, is_judgeable(propensity)]
+        taken, weighted = surprise + propensity, surprise * evenness(propensity)
+        score, outcome_noise = weighted * change[:, None], weighted**2 * (chance * (1 - chance))[:, None]
+        moments = [score, score**2, weighted * surprise, outcome_noise, taken, 1 - taken, is_judgeable(propensity)]
         self._moments = np.stack(moments, axis=1, dtype=np.float32)  # (rows, moments, actions)
 
     def leads(self, part: Part, depth: int = 0) -> list[Lead]:

@@ -18,7 +18,7 @@ from forkpoint.regions.nuisance import Nuisance
 from forkpoint.regions.ranking import named_features, rank_features, select_features, standardised, varying
 from forkpoint.regions.splits import Part, Splitter
 
-LEAD_SHARE = 0.8
+LEAD_SHARE = 0.85
 """Of `least_share`: how often clinicians must already take a lead's action, and how often another."""
 MOST_MODIFIERS = 10
 MODIFIER_Z = 3
@@ -92,7 +92,9 @@ def _prospect(
             found = [lead for part in parts for lead in prospector.leads(part)]
             if caution is OF_COURSE:
                 suspects = _suspects(found, parts)
-                found = [piece for lead in found for piece in prospector.narrowed(lead, suspects)]
+                found = [
+                    piece._replace(by_course=True) for lead in found for piece in prospector.narrowed(lead, suspects)
+                ]
             ranked = sorted(found, key=lambda lead: -lead.worth)
             count = min(sum(lead.action is not None for lead in found), config.max_regions - len(leads))
             leads, parts = leads + ranked[:count], [lead.part for lead in ranked[count:]]

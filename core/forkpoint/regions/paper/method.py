@@ -115,7 +115,7 @@ def _described(
     """A cluster has no rule, so its words are the features in which it stands out most."""
     rows, best = training.take(region == number), int(plans[config.reward][number].argmax())
     advice = Advice(best, "value iteration") if can_be_compared(training) else None
-    described = describe_region(number + 1, opening_conditions(training), rows, Findings({}, {}), advice, plans)
+    described = describe_region(number + 1, opening_conditions(training), rows, Findings({}, {}, {}), advice, plans)
     centre = points[region == number].mean(axis=0)
     traits = [
         f"{'high' if centre[n] > 0 else 'low'} {naming(training.table.spec, names[n])[0]}"
