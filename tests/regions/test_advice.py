@@ -51,7 +51,7 @@ def test_an_action_that_helps_those_who_often_get_it_but_harms_the_many_who_do_n
     treated = random.random(len(frame)) < chance
     died = random.random(len(frame)) < 0.3 + treated * np.where(often, -0.1, 0.15)
     decisions = decisions_of(frame.assign(action=np.where(treated, "drug", "wait"), died=died))
-    nuisance = Nuisance(np.column_stack([chance, 1 - chance]), np.full(len(frame), 0.7))
+    nuisance = Nuisance(np.column_stack([chance, 1 - chance])[decisions.row], np.full(len(frame), 0.7))
     assert estimate_advantages(decisions, nuisance, [decisions.survived])[0][0].value < 0
 
 
