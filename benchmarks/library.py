@@ -6,8 +6,8 @@ from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from forkpoint.features import DecisionTable
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions import count_neighbours
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.estimators import Policy, Trajectories, estimates
 from forkpoint.regions.evaluation import evaluate
 from forkpoint.regions.nuisance import cross_fit

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from forkpoint.regions.bootstrap import bootstrap_sums
+from forkpoint.base.bootstrap import bootstrap_sums
 from forkpoint.regions.estimators import Policy
 from forkpoint.regions.evaluation import evaluate
 from forkpoint.regions.nuisance import Nuisance

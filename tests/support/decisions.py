@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 from forkpoint.features import DecisionTable
-from forkpoint.regions.decisions import Decisions
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.nuisance import Nuisance
 
 

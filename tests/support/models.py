@@ -1,11 +1,11 @@
 """A model written by hand, so that tests know which alerts are due."""
 
 from forkpoint.alerting.served import LocalDecider, ServedModel
+from forkpoint.base.interval import Interval
 from forkpoint.features.conditions import ANY, Condition
 from forkpoint.features.feature_sets import ACTIONS, spec_of
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.model import Choice, Region, RegionModel, rule_in_words
-from forkpoint.regions.results import Interval
 from forkpoint.registry.bundle import Bundle, Training
 
 OFF, ON = Condition(feature="vasopressor_running", high=ANY), Condition(feature="vasopressor_running", low=ANY)

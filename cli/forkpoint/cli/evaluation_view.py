@@ -1,7 +1,8 @@
 """An evaluation, as commands show it."""
 
+from forkpoint.base.interval import LEAST_TELLING_ESS, Interval
 from forkpoint.cli.output import say, say_table
-from forkpoint.regions.results import LEAST_TELLING_ESS, Evaluation, Interval, PolicyValue, Published
+from forkpoint.regions.results import Evaluation, PolicyValue, Published
 
 
 def evaluation_json(evaluation: Evaluation) -> dict[str, object]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from forkpoint.alerting.decider import Input
 from forkpoint.alerting.guidance import Guidance
 from forkpoint.alerting.messages import Feed
+from forkpoint.base.interval import Interval
 from forkpoint.features.conditions import with_unit
 from forkpoint.regions.model import Practice
-from forkpoint.regions.results import Interval
 
 ENTERED = "entered"
 

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from forkpoint.base.errors import ForkpointError
+from forkpoint.base.interval import Interval
 from forkpoint.features.conditions import ANY, PRESSOR_FEATURES
 from forkpoint.regions.model import Practice, Region, RegionModel
-from forkpoint.regions.results import Interval
 
 VERY_LOW_MAP = 55
 WITHOUT_VASOPRESSOR = ("none", "fluids")

@@ -100,6 +100,16 @@ class DecisionTable:
             left &= ~failing
         return reasons
 
+    def require_made_as(self, spec: FeatureSpec | None) -> None:
+        """Refuse a table whose features do not mean what a model's did."""
+        if spec and self.spec:
+            own, other = spec.study.definitions, self.spec.study.definitions
+            if differing := [key for key in own if own[key] != other.get(key)]:
+                raise ForkpointError(
+                    f"the table was made with the study's {differing[0]} as {other.get(differing[0])}, and the model "
+                    f"with {own[differing[0]]}; use the cohort, or make the table with the model's settings"
+                )
+
     def matrix(self, names: Sequence[str], rows: Ints | None = None) -> Floats:
         """These features, as (rows, features)."""
         require_columns("the table", list(self.frame.columns), names)

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.stats import norm
 
+from forkpoint.base.interval import Interval
 from forkpoint.base.records import Flags, Floats
+from forkpoint.features.decisions import Decisions, distinct, run_starts
 from forkpoint.regions.additive import Basis
-from forkpoint.regions.decisions import Decisions, distinct, run_starts
 from forkpoint.regions.nuisance import Nuisance
-from forkpoint.regions.results import Interval
 
 LEAST_PATIENTS = 30
 """That had the action, and that had another."""

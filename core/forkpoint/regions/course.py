@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from forkpoint.base.records import Floats, Ints
-from forkpoint.regions.decisions import Decisions
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.nuisance import MOST_VALUED_ROWS, Nuisance, survival_model
 
 ROWS_AT_ONCE = 50_000

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from forkpoint.base.records import Flags, Floats
+from forkpoint.features.decisions import Decisions, run_starts
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.decisions import Decisions, run_starts
 from forkpoint.regions.neighbours import count_neighbours
 
 PROBES = 200

@@ -6,8 +6,8 @@ import numpy as np
 
 from forkpoint.base.records import Floats, Ints
 from forkpoint.features.conditions import Condition
+from forkpoint.features.decisions import Decisions, distinct, run_starts
 from forkpoint.regions.advice import Advice, Findings
-from forkpoint.regions.decisions import Decisions, distinct, run_starts
 from forkpoint.regions.mdp import RegionMdp
 from forkpoint.regions.model import Choice, Region, Stability, rule_in_words
 

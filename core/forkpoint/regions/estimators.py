@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forkpoint.base.records import Floats, Ints
-from forkpoint.regions.decisions import Decisions, run_starts
+from forkpoint.features.decisions import Decisions, run_starts
 from forkpoint.regions.nuisance import Nuisance
 
 SINGLE_STEPS = 12

@@ -5,20 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.stats import norm
 
+from forkpoint.base.bootstrap import Mapper, bootstrap_sums
 from forkpoint.base.errors import ForkpointError
+from forkpoint.base.interval import Interval
 from forkpoint.base.progress import Progress, silent
 from forkpoint.base.records import Flags, Floats, Ints
+from forkpoint.features.decisions import Decisions
+from forkpoint.features.screening import screened_decisions
 from forkpoint.features.table import DecisionTable
 from forkpoint.regions.assignment import Assigner
-from forkpoint.regions.bootstrap import Mapper, bootstrap_sums
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.estimators import Policy, Trajectories, effective_size, estimates
 from forkpoint.regions.model import RegionModel
 from forkpoint.regions.nuisance import Nuisance, cross_fit
-from forkpoint.regions.prediction import require_same_definitions
-from forkpoint.regions.results import Evaluation, Interval, Overlap, PolicyValue, Subgroup
-from forkpoint.regions.screening import screened_decisions
+from forkpoint.regions.results import Evaluation, Overlap, PolicyValue, Subgroup
 from forkpoint.regions.subgroups import subgroups_of
 
 Z = float(norm.ppf(0.975))
@@ -36,7 +36,7 @@ def evaluate_on(
 ) -> Evaluation:
     """On new data, whose own clinicians are modelled afresh."""
     config = config or RegionsConfig()
-    require_same_definitions(model, table)
+    table.require_made_as(model.spec)
     table.matrix(model.inputs, np.zeros(0, np.int64))
     decisions = screened_decisions(table, config.features, model.actions)
     if decisions.patients < LEAST_PATIENTS:

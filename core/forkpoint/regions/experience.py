@@ -4,9 +4,9 @@ import numpy as np
 
 from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.features.conditions import ANY, Condition
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.advantage import LEAST_PROPENSITY
 from forkpoint.regions.assignment import rule_met
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.leads import Lead
 from forkpoint.regions.splits import Part, readable_decimals
 

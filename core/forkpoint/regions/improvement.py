@@ -7,12 +7,12 @@ import numpy as np
 from forkpoint.base.progress import Progress
 from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.features.conditions import Condition
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.advantage import estimate_advantages
 from forkpoint.regions.advice import Advice, Findings, choose_advice
 from forkpoint.regions.assignment import rule_met
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.course import Course
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.description import describe_region, familiar_ranges, mdp_arrays, model_inputs, reference_arrays
 from forkpoint.regions.experience import within_experience
 from forkpoint.regions.leads import Lead

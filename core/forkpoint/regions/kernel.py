@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from forkpoint.base.adam import Adam
 from forkpoint.base.records import Floats, Ints
 
 FOURIER_FEATURES = 500
@@ -48,7 +49,7 @@ def learn_kernel(points: Floats, actions: Ints, seed: int, schedule: Schedule = 
     log_weights = torch.full((width,), -0.5 * math.log(2 * width), requires_grad=True)
     slopes = torch.zeros(FOURIER_FEATURES, len(counts), requires_grad=True)
     intercepts = (counts.clamp(min=0.5) * class_weights).log().requires_grad_()
-    optimiser = _Adam([log_weights, slopes, intercepts], schedule.learning_rate)
+    optimiser = Adam([log_weights, slopes, intercepts], schedule.learning_rate)
     best, recent = math.inf, 0.0
     # One thread makes the result the same on any number of cores.
     with threadpool_limits(1):
@@ -63,22 +64,3 @@ def learn_kernel(points: Floats, actions: Ints, seed: int, schedule: Schedule = 
                     break
                 best, recent = recent, 0.0
     return np.asarray(log_weights.detach().exp().numpy(), np.float64)
-
-
-class _Adam:
-    """Adam (Kingma and Ba, 2015). `torch.optim` imports the compiler stack, which takes longer than this whole fit."""
-
-    def __init__(self, parameters: list[torch.Tensor], learning_rate: float) -> None:
-        self._parameters, self._learning_rate = parameters, learning_rate
-        self._moments = [(torch.zeros_like(parameter), torch.zeros_like(parameter)) for parameter in parameters]
-        self._steps = 0
-
-    def step(self, loss: torch.Tensor) -> None:
-        self._steps += 1
-        gradients = torch.autograd.grad(loss, self._parameters)
-        with torch.no_grad():
-            for parameter, gradient, (mean, square) in zip(self._parameters, gradients, self._moments, strict=True):
-                mean.lerp_(gradient, 0.1)
-                square.lerp_(gradient.square(), 0.001)
-                spread = (square / (1 - 0.999**self._steps)).sqrt() + 1e-8
-                parameter -= self._learning_rate * mean / (1 - 0.9**self._steps) / spread

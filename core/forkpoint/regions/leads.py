@@ -11,8 +11,8 @@ from scipy.special import ndtr
 
 from forkpoint.base.records import Flags, Floats
 from forkpoint.features.conditions import Condition
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.advantage import LEAST_OVERLAP, LEAST_PATIENTS, evenness, is_judgeable
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.nuisance import Nuisance
 from forkpoint.regions.splits import MOST_CONDITIONS, Part, Splitter
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from forkpoint.base.records import Floats
-from forkpoint.regions.decisions import Decisions
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.model import RegionModel
 
 

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.progress import Progress, silent
+from forkpoint.features.decisions import Decisions
+from forkpoint.features.screening import screened_decisions
 from forkpoint.features.table import DecisionTable
-from forkpoint.regions.bootstrap import Mapper
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.evaluation import evaluate_model
 from forkpoint.regions.improvement import learn_default
 from forkpoint.regions.learned import Learned
 from forkpoint.regions.nuisance import cross_fit
 from forkpoint.regions.paper.method import learn_as_published
-from forkpoint.regions.screening import screened_decisions
 
 LEAST_PATIENTS_TO_HOLD_OUT = 20
 

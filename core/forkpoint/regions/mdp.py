@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from forkpoint.base.records import Flags, Floats, Ints
-from forkpoint.regions.decisions import Decisions
+from forkpoint.features.decisions import Decisions
 
 MAP_KNOTS, MAP_REWARDS = (40, 55, 60, 65), (-1, -0.15, -0.05, 0)
 DISCOUNTS = (0.98, 0.95, 0.9)

@@ -2,12 +2,13 @@
 
 from typing import Literal, NamedTuple
 
+from forkpoint.base.interval import Interval
 from forkpoint.base.records import Record
 from forkpoint.cohort.concepts import catalogue
 from forkpoint.features.conditions import Condition
 from forkpoint.features.spec import FeatureSpec
 from forkpoint.regions.paper.atlas import Atlas
-from forkpoint.regions.results import Evaluation, Interval, Published
+from forkpoint.regions.results import Evaluation, Published
 
 
 class Practice(NamedTuple):

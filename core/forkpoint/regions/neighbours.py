@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from forkpoint.base.compiled import compiled
 from forkpoint.base.errors import ForkpointError
+from forkpoint.base.lanes import LANES, lanes_within, lowest_lane
 from forkpoint.base.records import Floats, Ints
 from forkpoint.base.threads import map_ahead
-from forkpoint.regions.lanes import LANES, lanes_within, lowest_lane
 
 ROWS_PER_TASK = 32 * LANES
 ROUNDING = 2.0**-23

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.base.threads import map_ahead
-from forkpoint.regions.decisions import Decisions
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.predictor import Predictor
 
 FOLDS = 3

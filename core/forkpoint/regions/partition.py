@@ -6,9 +6,9 @@ import numpy as np
 
 from forkpoint.base.records import Flags, Ints
 from forkpoint.features.conditions import ANY, PRESSOR_FEATURES, Condition
+from forkpoint.features.decisions import Decisions, distinct
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.decision_points import least_patients
-from forkpoint.regions.decisions import Decisions, distinct
 from forkpoint.regions.splits import MOST_CONDITIONS, Part, Splitter
 
 OUTLINE_DEPTH = 3

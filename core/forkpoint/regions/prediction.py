@@ -2,27 +2,16 @@
 
 import pandas as pd
 
-from forkpoint.base.errors import ForkpointError
 from forkpoint.features.table import KEYS, DecisionTable
 from forkpoint.regions.assignment import Assigner
 from forkpoint.regions.model import RegionModel
-
-
-def require_same_definitions(model: RegionModel, table: DecisionTable) -> None:
-    if model.spec and table.spec:
-        own, other = model.spec.study.definitions, table.spec.study.definitions
-        if differing := [key for key in own if own[key] != other.get(key)]:
-            raise ForkpointError(
-                f"the table was made with the study's {differing[0]} as {other.get(differing[0])}, and the model with "
-                f"{own[differing[0]]}; use the cohort, or make the table with the model's settings"
-            )
 
 
 def predict(model: RegionModel, table: DecisionTable | pd.DataFrame) -> pd.DataFrame:
     """One row for each of the table's, in order. `recommendation` and `region` are empty where there is none."""
     if isinstance(table, pd.DataFrame):
         table = DecisionTable.of(table)
-    require_same_definitions(model, table)
+    table.require_made_as(model.spec)
     assigner = Assigner(model)
     assignment = assigner.assign(table.matrix(model.inputs))
     stay = {"stay_id": table.frame["stay_id"]} if "stay_id" in table.frame else {}

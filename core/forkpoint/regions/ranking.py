@@ -6,9 +6,9 @@ from sklearn.ensemble import RandomForestClassifier
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name
 from forkpoint.base.records import Flags, Floats
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.additive import FARTHEST
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.decisions import Decisions
 
 USUALLY_NAMED = ("map", "lactate")
 PAPERS_NAMED = ("total_co2_above_30", "total_co2_below_20")

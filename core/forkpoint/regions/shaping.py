@@ -8,10 +8,10 @@ import numpy as np
 from forkpoint.base.progress import Progress
 from forkpoint.base.records import Floats
 from forkpoint.features.conditions import Condition
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions import partition
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.decision_points import find_decision_points, least_patients, neighbour_radius
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.kernel import learn_kernel
 from forkpoint.regions.leads import OF_COURSE, OF_OUTCOMES, Lead, Prospector
 from forkpoint.regions.nuisance import Nuisance

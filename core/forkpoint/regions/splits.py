@@ -12,7 +12,7 @@ from scipy.special import xlogy
 from forkpoint.base.compiled import compiled
 from forkpoint.base.records import Floats, Ints
 from forkpoint.features.conditions import ANY, Condition
-from forkpoint.regions.decisions import Decisions, distinct
+from forkpoint.features.decisions import Decisions, distinct
 
 QUANTILES = np.linspace(0.04, 0.96, 24)
 BINS = len(QUANTILES) + 3

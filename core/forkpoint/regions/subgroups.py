@@ -8,8 +8,8 @@ import pandas as pd
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name
 from forkpoint.base.records import Flags
+from forkpoint.features.decisions import Decisions, run_starts
 from forkpoint.features.table import NUMERIC
-from forkpoint.regions.decisions import Decisions, run_starts
 
 USUAL = ("male", "sex", "age", "ethnicity")
 LEAST_PATIENTS = 30

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from scipy.stats import norm
 
 from forkpoint.base.records import Floats, Ints
+from forkpoint.features.decisions import Decisions, run_starts
 from forkpoint.regions.advice import Advice
-from forkpoint.regions.decisions import Decisions, run_starts
 from forkpoint.regions.nuisance import Nuisance
 
 FOLDS = 20

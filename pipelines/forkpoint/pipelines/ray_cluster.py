@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
+from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.errors import ForkpointError
-from forkpoint.regions.bootstrap import Mapper
 
 STOP_SECONDS = 8
 

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.progress import Progress, silent
 from forkpoint.base.records import Record
 from forkpoint.pipelines.replicates import Result, run_replicates
-from forkpoint.regions.bootstrap import Mapper
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.truth.problems import Problem, best_value, sample, value_of
 

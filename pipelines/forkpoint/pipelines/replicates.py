@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
 
+from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.files import require_vacant, staged
 from forkpoint.base.progress import Progress
 from forkpoint.base.threads import THREADS
-from forkpoint.regions.bootstrap import Mapper
 
 Result: TypeAlias = dict[str, Any]
 FORMAT_VERSION = 1

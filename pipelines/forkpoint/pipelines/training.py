@@ -5,10 +5,10 @@ from importlib.metadata import version as installed_version
 
 from forkpoint.base.progress import Progress, silent
 from forkpoint.cohort.cohort import digest
+from forkpoint.features.screening import screened_decisions
 from forkpoint.features.table import DecisionTable
 from forkpoint.pipelines.ray_cluster import chosen_mapper
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.screening import screened_decisions
 from forkpoint.registry.bundle import Bundle, Training
 from forkpoint.registry.models import Registry
 from forkpoint.registry.references import Version, check_name

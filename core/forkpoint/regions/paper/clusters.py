@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from forkpoint.base.records import Floats, Ints
-from forkpoint.regions.decisions import Decisions
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.partition import MOST_LOOPS, MOST_MEAN_DIFFERENCE, loop_share, options
 
 LEAST_PATIENTS = 11

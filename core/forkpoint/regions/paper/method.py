@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.progress import Progress
 from forkpoint.base.records import Floats, Ints
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.advice import Advice, Findings
-from forkpoint.regions.bootstrap import Mapper
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.description import describe_region, mdp_arrays, model_inputs, reference_arrays
 from forkpoint.regions.kernel import AS_PUBLISHED, learn_kernel
 from forkpoint.regions.learned import Learned

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from forkpoint.base.bootstrap import Mapper, bootstrap_sums
+from forkpoint.base.interval import Interval
 from forkpoint.base.records import Floats, Ints
-from forkpoint.regions.bootstrap import Mapper, bootstrap_sums
-from forkpoint.regions.decisions import Decisions, run_starts
+from forkpoint.features.decisions import Decisions, run_starts
 from forkpoint.regions.estimators import effective_size
 from forkpoint.regions.mdp import map_reward
 from forkpoint.regions.paper.visits import compress
-from forkpoint.regions.results import Interval, PublishedValue
+from forkpoint.regions.results import PublishedValue
 
 CAP_PERCENTILE = 95
 

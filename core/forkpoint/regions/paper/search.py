@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from forkpoint.base.records import Floats
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.regions.decisions import Decisions
 from forkpoint.regions.neighbours import NeighbourIndex
 
 VALIDATION_SHARE = 0.2

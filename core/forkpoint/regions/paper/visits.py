@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from forkpoint.base.records import Ints
+from forkpoint.features.decisions import Decisions
 from forkpoint.features.feature_sets import ACTIONS
-from forkpoint.regions.decisions import Decisions
 
 
 def compress(decisions: Decisions, region: Ints) -> tuple[Decisions, Ints]:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from forkpoint.alerting.decider import Description, Input, Rule
 from forkpoint.alerting.guidance import Guidance
 from forkpoint.base.errors import ForkpointError
+from forkpoint.base.interval import Interval
 from forkpoint.base.records import Floats
 from forkpoint.features.events import Arrivals, make_events
 from forkpoint.regions.model import Practice
-from forkpoint.regions.results import Interval
 from forkpoint.v1 import features_pb2, policy_pb2, regions_pb2
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats
+from forkpoint.features.decisions import Decisions, distinct
 from forkpoint.features.table import DecisionTable
-from forkpoint.regions.decisions import Decisions, distinct
 
 IDENTIFIER_NAME = re.compile(
     r"(.*_)?(id|mrn|uid|uuid)|index|row_?(number|num)?|unnamed.*|.*(stay|patient|subject|hadm)id"

@@ -1,4 +1,4 @@
-"""Two vector operations that Numba does not find by itself. LLVM lowers them to whatever the processor has."""
+"""Operations that Numba does not find by itself. LLVM lowers them to whatever the processor has."""
 
 from typing import Any
 
@@ -48,3 +48,21 @@ def lowest_lane(typing_context: Any, mask: Any) -> Any:
     return types.uint64(types.uint64), lambda context, builder, _, arguments: builder.cttz(
         arguments[0], cgutils.true_bit
     )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_pair(typing_context: Any, totals: Any, place: Any, pairs: Any, row: Any) -> Any:
+    """`totals[place] += pairs[row]` in one instruction. Both are contiguous (rows, 2) arrays of int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def pointer(array: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            return builder.gep(
+                builder.bitcast(data, ir.VectorType(ir.IntType(64), 2).as_pointer()), [arguments[array + 1]]
+            )
+
+        total = pointer(0)
+        builder.store(builder.add(builder.load(total, align=8), builder.load(pointer(2), align=8)), total, align=8)
+        return context.get_dummy_value()
+
+    return types.void(totals, types.uint64, pairs, types.uint64), generate
