@@ -17,6 +17,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 bench: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python benchmarks/run.py
 
 protos: $(VENV)/installed

@@ -9,6 +9,7 @@ import redis
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forkpoint.alerting.messages import ModelChange
 from forkpoint.alerting.monitor import Outcome
 from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.services import Client, Event
@@ -40,7 +41,8 @@ def client(redis_server, monkeypatch):
 @pytest.fixture
 def new_worker(redis_server):
     def made(decider=None, model="m/1"):
-        return worker.Worker(connect(redis_server.url), decider or plain_decider(), model, lambda: model)
+        serving = ModelChange(model)
+        return worker.Worker(connect(redis_server.url), decider or plain_decider(), serving, lambda: serving)
 
     return made
 
@@ -73,9 +75,9 @@ def test_a_successor_carries_on_without_repeating(client, new_worker, redis_serv
 def test_a_commit_is_refused_when_repeated_or_when_the_lease_has_moved(client, redis_server):
     first, second = ShardStore(redis_server.client), ShardStore(redis_server.client)
     first.lease(LIVE)
-    assert not second.commit(SHARD, b"0-0", b"1-0", "m/1", Outcome(), [])
-    assert first.commit(SHARD, b"0-0", b"1-0", "m/1", Outcome(), [])
-    assert not first.commit(SHARD, b"0-0", b"1-0", "m/1", Outcome(), [])
+    assert not second.commit(SHARD, b"0-0", b"1-0", ModelChange("m/1"), Outcome(), [])
+    assert first.commit(SHARD, b"0-0", b"1-0", ModelChange("m/1"), Outcome(), [])
+    assert not first.commit(SHARD, b"0-0", b"1-0", ModelChange("m/1"), Outcome(), [])
 
 
 def test_a_worker_that_stalls_past_its_lease_doubles_nothing(client, new_worker, redis_server):

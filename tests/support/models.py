@@ -6,7 +6,8 @@ from forkpoint.features.conditions import ANY, Condition
 from forkpoint.features.feature_sets import ACTIONS, spec_of
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.model import Choice, Region, RegionModel, rule_in_words
-from forkpoint.registry.bundle import Bundle, Training
+from forkpoint.registry.bundle import Bundle
+from forkpoint.registry.manifest import RegionsTraining
 
 OFF, ON = Condition(feature="vasopressor_running", high=ANY), Condition(feature="vasopressor_running", low=ANY)
 RULES = (
@@ -49,7 +50,7 @@ def plain_decider():
 
 def plain_bundle(advice=("fluids", None, None), origin="records"):
     about = {"flow": {}, "counts": {"training_patients": 1, "training_decisions": 1}, "candidates": (), "selected": ()}
-    training = Training(
+    training = RegionsTraining(
         adjusted_text=(), data_hash="", origin=origin, config=RegionsConfig(), seed=0, forkpoint_version="0", **about
     )
     return Bundle.of(plain_model(advice), training, {})

@@ -87,9 +87,9 @@ class Up:
 
 
 @contextmanager
-def up(home, model="icu", env=None):
+def up(home, model="icu", env=None, options=()):
     with subprocess.Popen(
-        [FORKPOINT, "up", "--model", model, *ANY_PORTS],
+        [FORKPOINT, "up", "--model", model, *options, *ANY_PORTS],
         stdout=subprocess.PIPE,
         text=True,
         env={**os.environ, "FORKPOINT_HOME": str(home), **(env or {})},

@@ -1,14 +1,14 @@
 """Commands that replay a cohort and show alerts."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cli.options import AsJson, CohortFolder, Stays
+from forkpoint.cli.options import AsJson, CohortFolder, Regime, Stays
 from forkpoint.cli.output import progress, say, say_alert, say_json
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def replay(
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="By default the stack's, or the newest champion.")
     ] = None,
+    regime: Regime = None,
     stays: Stays = None,
     speed: Annotated[
         float | None, typer.Option(min=0.001, metavar="HOURS", help="Hours to play each second. By default, no limit.")
@@ -42,14 +43,23 @@ def replay(
     loaded, registry = Cohort.load(cohort), Registry()
     url = None if offline else find_redis(registry.settings)
     if model:
-        version = registry.resolve(model)
+        named = [registry.resolve(model)]
     elif (stack := find_stack(registry.settings)) and stack.model:
-        version = registry.alerting_version(stack.model)
+        named = [registry.alerting_version(stack.model)]
+        named += [registry.alerting_version(stack.regime, "relive")] if stack.regime and not regime else []
     else:
-        version = registry.latest_champion()
-    bundle = registry.load(version).require_alerting(version)
-    log = Replay(loaded.select(loaded.stays[:stays]), str(version), bundle.hash, bundle.model.spec)
-    report(log, live_alerts(log, url, speed) if url else offline_alerts(log, bundle), as_json)
+        named = [] if regime else [registry.latest_champion()]
+    bundles = {
+        str(version): registry.load(version) for version in named + [registry.resolve(it) for it in [regime] if it]
+    }
+    pinned, spec = {"regions": ("", ""), "relive": ("", "")}, None
+    for version, bundle in bundles.items():
+        method = "relive" if regime and version == list(bundles)[-1] else bundle.manifest.method
+        if pinned[method][0]:
+            raise ForkpointError(f"{pinned[method][0]} and {version} are both regimes; --model takes a region model")
+        pinned[method], spec = (version, bundle.require_alerting(version, method).hash), bundle.spec
+    log = Replay(loaded.select(loaded.stays[:stays]), *pinned["regions"], spec, pinned["relive"])
+    report(log, live_alerts(log, url, speed) if url else offline_alerts(log, bundles), as_json)
 
 
 def alerts(
@@ -75,12 +85,12 @@ def alerts(
     return say(f"{len(found):,} alerts")
 
 
-def offline_alerts(log: "Replay", bundle: "Bundle") -> Iterator["AlertJson"]:
+def offline_alerts(log: "Replay", bundles: Mapping[str, "Bundle"]) -> Iterator["AlertJson"]:
     from forkpoint.alerting.served import LocalDecider
     from forkpoint.services.alerts.alert_stream import alert_dict
 
-    served = bundle.served()
-    return map(alert_dict, log.offline(LocalDecider(lambda model: served), progress))
+    served = {version: bundle.served() for version, bundle in bundles.items()}
+    return map(alert_dict, log.offline(LocalDecider(served.__getitem__), progress))
 
 
 def live_alerts(
@@ -97,13 +107,21 @@ def live_alerts(
 
 
 def report(log: "Replay", fired: Iterable["AlertJson"], as_json: bool) -> None:
-    progress(
-        f"Replaying {log.events:,} events of {log.stays:,} {'simulated ' * log.feed.simulated}stays with {log.model}"
+    stays, versions = (
+        f"{log.stays:,} {'simulated ' * log.feed.simulated}stays",
+        filter(None, (log.model, log.regime[0])),
     )
+    progress(f"Replaying {log.events:,} events of {stays} with {' and '.join(versions)}")
     if as_json:
-        ordered = sorted(fired, key=lambda alert: (alert["time"], alert["stay_id"], alert["episode"]))
+        ordered = sorted(fired, key=lambda alert: (alert["time"], alert["stay_id"], alert["episode"], alert["kind"]))
         return say_json(
-            {"model": log.model, "feed": log.feed.name, "patient_days": log.patient_days, "alerts": ordered}
+            {
+                "model": log.model,
+                "regime": log.regime[0],
+                "feed": log.feed.name,
+                "patient_days": log.patient_days,
+                "alerts": ordered,
+            }
         )
     count = 0
     for alert in fired:

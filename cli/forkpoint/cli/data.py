@@ -65,6 +65,28 @@ def simulate_icu(
     _say_cohort(write_simulated_icu(out, patients, seed, study=study, effects=effects, progress=progress), out, as_json)
 
 
+def simulate_command(model: Literal["aft", "cox"]) -> Callable[..., None]:
+    def simulate(
+        out: OutFile,
+        patients: Annotated[int, typer.Option(metavar="N")] = 10_000,
+        seed: Seed = 0,
+        as_json: AsJson = False,
+    ) -> None:
+        from forkpoint.features.table import DecisionTable
+        from forkpoint.features.table_files import check_suffix, write_table
+        from forkpoint.relive import simulation
+
+        check_suffix(out)
+        table = DecisionTable(simulation.simulate(model, patients, seed), origin="simulated")
+        write_table(table, out)
+        if as_json:
+            return say_json({"table": str(out), "patients": patients, "rows": len(table.frame)})
+        return say(f"Wrote {len(table.frame):,} rows of {patients:,} simulated patients to {out}")
+
+    simulate.__doc__ = f"Simulate the ReLiVE-Q paper's {'accelerated failure time' if model == 'aft' else 'Cox'} model."
+    return simulate
+
+
 def features(
     cohort: CohortFolder,
     out: OutFile,

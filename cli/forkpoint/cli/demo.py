@@ -51,7 +51,7 @@ def demo(
     log = Replay(ward, str(version), bundle.hash, bundle.model.spec)
 
     if not settings.redis_url and not find_server():
-        report(log, offline_alerts(log, bundle), as_json=False)
+        report(log, offline_alerts(log, {str(version): bundle}), as_json=False)
         say(f"That replay was offline, because the live stack needs a redis-server. {HOW_TO_GET}")
         return
     # With no model for live events, the demo cannot touch a real feed that shares this Redis.

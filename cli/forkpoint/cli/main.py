@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cli import alerts, data, demo, models, serving, studies, training
+from forkpoint.cli import alerts, data, demo, models, relive_studies, serving, studies, training
 from forkpoint.cli.output import printable
 
 USER_ERROR = 2
@@ -24,7 +24,7 @@ def _group(summary: str, **commands: Callable[..., None] | typer.Typer) -> typer
         if isinstance(command, typer.Typer):
             group.add_typer(command, name=name)
         else:
-            group.command(name)(command)
+            group.command(name.replace("_", "-"))(command)
     return group
 
 
@@ -35,12 +35,22 @@ app = _group(
         "Make a cohort from a database download or a hospital's export.",
         **{kind: data.ingest_command(kind) for kind in data.SOURCES},
     ),
-    simulate=_group("Make a simulated cohort.", icu=data.simulate_icu),
+    simulate=_group(
+        "Make a simulated cohort or decision table.",
+        icu=data.simulate_icu,
+        aft=data.simulate_command("aft"),
+        cox=data.simulate_command("cox"),
+    ),
     features=data.features,
-    train=_group("Learn a model and register it.", regions=training.train_regions),
+    train=_group("Learn a model and register it.", regions=training.train_regions, relive=training.train_relive),
     predict=training.predict,
     evaluate=training.evaluate,
-    study=_group("Judge a method against a known truth.", **{"regions-simulation": studies.regions_simulation}),
+    study=_group(
+        "Judge a method over many replicates.",
+        regions_simulation=studies.regions_simulation,
+        relive_simulation=relive_studies.relive_simulation,
+        relive_splits=relive_studies.relive_splits,
+    ),
     models=_group(
         "Inspect and promote registered models.", list=models.list_, show=models.show, promote=models.promote
     ),

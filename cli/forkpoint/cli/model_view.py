@@ -3,7 +3,8 @@
 from forkpoint.alerting.alert import advice_in_words, practice_in_words
 from forkpoint.cli.evaluation_view import evaluation_json, say_evaluation, say_published
 from forkpoint.cli.output import say, say_counts
-from forkpoint.regions.model import Region
+from forkpoint.cli.regime_view import regime_json, say_regime
+from forkpoint.regions.model import Region, RegionModel
 from forkpoint.registry.bundle import Bundle
 from forkpoint.registry.references import Version
 
@@ -18,6 +19,7 @@ ORIGINS = {"records": "patient records", "simulated": "simulated patients", "unk
 
 
 def model_json(version: Version, bundle: Bundle, aliases: list[str]) -> dict[str, object]:
+    manifest = bundle.manifest
     return {
         "model": str(version),
         "name": version.name,
@@ -25,10 +27,16 @@ def model_json(version: Version, bundle: Bundle, aliases: list[str]) -> dict[str
         "aliases": aliases,
         "method": bundle.manifest.method,
         "bundle_hash": bundle.hash,
-        **bundle.model.model_dump(mode="json", exclude={"spec", "atlas", "evaluation"}),
-        "holds_patient_rows": bundle.model.atlas is not None,
-        "evaluation": bundle.model.evaluation and evaluation_json(bundle.model.evaluation),
+        **(_regions_json(manifest.model) if manifest.method == "regions" else regime_json(manifest.model)),
         "training": bundle.manifest.training.model_dump(mode="json"),
+    }
+
+
+def _regions_json(model: RegionModel) -> dict[str, object]:
+    return {
+        **model.model_dump(mode="json", exclude={"spec", "atlas", "evaluation"}),
+        "holds_patient_rows": model.atlas is not None,
+        "evaluation": model.evaluation and evaluation_json(model.evaluation),
     }
 
 
@@ -40,8 +48,11 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
     )
     say_counts("Cohort flow", "stays", training.flow)
     say(f"\nFeatures used: {', '.join(training.candidates)}")
-    if training.adjusted_text:
-        say(f"Text columns also adjusted for: {', '.join(training.adjusted_text)}")
+    if bundle.manifest.method == "relive":
+        say_regime(bundle.manifest.model)
+        return
+    if text := bundle.manifest.training.adjusted_text:
+        say(f"Text columns also adjusted for: {', '.join(text)}")
     _say_regions(bundle)
     if bundle.model.published:
         say_published(bundle.model.published)

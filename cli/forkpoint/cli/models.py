@@ -18,16 +18,23 @@ def list_(as_json: AsJson = False) -> None:
     if not versions:
         return say("No models yet. Train one with `forkpoint train regions`.")
     return say_table(
-        ["Model", "aliases", "trained on", "regions", "with advice", "created"],
+        ["Model", "aliases", "method", "trained on", "regions", "with advice", "created"],
         [
-            [f"{v.name}/{v.version}", ", ".join(v.aliases), v.origin, v.regions, v.regions_with_advice, v.created]
+            [
+                f"{v.name}/{v.version}",
+                ", ".join(v.aliases),
+                v.method,
+                v.origin,
+                *("" if n is None else n for n in (v.regions, v.regions_with_advice)),
+                v.created,
+            ]
             for v in versions
         ],
     )
 
 
 def show(model: Model, as_json: AsJson = False) -> None:
-    """Show a version's regions, advice and evaluation."""
+    """Show a version's advice and evaluation."""
     from forkpoint.cli.model_view import model_json, say_model
     from forkpoint.registry.models import Registry
 
@@ -50,7 +57,7 @@ def promote(
     version = parse_version(model)
     registry = Registry()
     previous = registry.promote(version, alias)
-    if not registry.load(version).model.can_alert:
+    if not registry.load(version).can_alert:
         progress(f"{version} {CANNOT_ALERT}. A stack keeps the last version that can.")
     if as_json:
         return say_json({"model": str(version), "alias": alias, "previous": previous and str(previous)})

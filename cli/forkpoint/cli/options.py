@@ -20,3 +20,11 @@ Effects: TypeAlias = Annotated[bool, typer.Option(help="Without them, treatments
 StudyName: TypeAlias = Literal["hypotension", "sepsis"]
 Port: TypeAlias = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="On 127.0.0.1.")]
 Stays: TypeAlias = Annotated[int | None, typer.Option(min=1, metavar="N", help="Replay only the first N stays.")]
+Regime: TypeAlias = Annotated[str | None, typer.Option(metavar="NAME", help="A regime to serve beside the model.")]
+NewName: TypeAlias = Annotated[str, typer.Option("--name", metavar="NAME", help="The model to add a version to.")]
+RelivePreset: TypeAlias = Annotated[
+    Literal["paper"] | None, typer.Option(help="The method as published, which is biased if later treatments matter.")
+]
+StudyFolder: TypeAlias = Annotated[
+    Path, typer.Option(metavar="FOLDER", help="Keeps each replicate. The same command resumes, or adds more.")
+]

@@ -42,4 +42,5 @@ def say_counts(title: str, unit: str, counts: Mapping[str, int]) -> None:
 def say_alert(alert: Mapping[str, Any]) -> None:
     stay = f"{'simulated ' * alert['simulated']}stay {alert['stay_id']}"
     when = alert["time"][:16].replace("T", " ")
-    say(f"{when}  {stay} {alert['kind']} a region of {alert['model']}\n  " + alert["text"].replace("\n", "\n  ") + "\n")
+    what = "entered a region" if alert["kind"] == "entered" else "reached a decision"
+    say(f"{when}  {stay} {what} of {alert['model']}\n  " + alert["text"].replace("\n", "\n  ") + "\n")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cli.options import Port
+from forkpoint.cli.options import Port, Regime
 from forkpoint.cli.output import progress, say, say_table
 from forkpoint.services.ports import HOST, Ports
 
@@ -25,6 +25,7 @@ MODEL_HELP = "NAME or NAME@alias, which follows promotions, or NAME/3."
 
 def up(
     model: Annotated[str, typer.Option(metavar="NAME", help=MODEL_HELP)],
+    regime: Regime = None,
     redis_port: Port = DEFAULT.redis,
     features_port: Port = DEFAULT.features,
     regions_port: Port = DEFAULT.regions,
@@ -40,13 +41,14 @@ def up(
     registry = Registry()
     if (version := registry.alerting_version(model)) != (named := registry.resolve(model)):
         progress(f"{named} is damaged or cannot raise alerts, so {version} serves in its place")
+    beside = f" and {registry.alerting_version(regime, 'relive')}" if regime else ""
     ports = Ports(redis_port, features_port, regions_port, policy_port)
     with (
         suppress(KeyboardInterrupt),
         reserved(registry.settings),
-        running_stack(registry.settings, PROGRAM, model, ports, progress) as (stack, supervisor),
+        running_stack(registry.settings, PROGRAM, model, ports, progress, regime) as (stack, supervisor),
     ):
-        say(f"Forkpoint is up, serving {version}. Press Ctrl-C to stop.")
+        say(f"Forkpoint is up, serving {version}{beside}. Press Ctrl-C to stop.")
         supervise(registry.settings, stack, supervisor)
 
 
@@ -79,22 +81,24 @@ def serve_policy(port: Port = DEFAULT.policy) -> None:
 
 def serve_alerts(
     model: Annotated[str | None, typer.Option(metavar="NAME", help=MODEL_HELP)] = None,
+    regime: Regime = None,
     replays_only: Annotated[bool, typer.Option("--replays-only", help="Leave live events to other workers.")] = False,
     features_port: Port = DEFAULT.features,
     regions_port: Port = DEFAULT.regions,
     policy_port: Port = DEFAULT.policy,
 ) -> None:
     """Run an alert worker. Several share the work."""
+    from forkpoint.alerting.messages import ModelChange
     from forkpoint.registry.models import Registry
     from forkpoint.services.alerts.service import serve
     from forkpoint.services.lifetime import log_to_stderr, stop_on_signals
     from forkpoint.services.stack.local import find_redis
 
-    if bool(model) == replays_only:
-        raise ForkpointError("give either --model or --replays-only")
+    if bool(model) == replays_only or (regime and replays_only):
+        raise ForkpointError("give either --model, with any --regime, or --replays-only")
     log_to_stderr()
     registry, ports = Registry(), Ports(0, features_port, regions_port, policy_port)
-    serve(registry, model, find_redis(registry.settings), ports, stop_on_signals())
+    serve(registry, ModelChange(model or "", regime or ""), find_redis(registry.settings), ports, stop_on_signals())
 
 
 def _serve(name: str, port: int) -> None:

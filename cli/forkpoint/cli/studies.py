@@ -1,11 +1,11 @@
-"""Commands that judge a method on simulated problems."""
+"""The command that judges decision regions on simulated problems."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from forkpoint.cli.options import AsJson, Config, Effects, OnRay, Seed
+from forkpoint.cli.options import AsJson, Config, Effects, OnRay, Seed, StudyFolder
 from forkpoint.cli.output import progress, say, say_json, say_table
 
 ROWS = (
@@ -24,9 +24,7 @@ ROWS = (
 
 
 def regions_simulation(
-    out: Annotated[
-        Path, typer.Option(metavar="FOLDER", help="Keeps each replicate. The same command resumes, or adds more.")
-    ] = Path("regions-simulation"),
+    out: StudyFolder = Path("regions-simulation"),
     problem: Annotated[Literal["icu", "clinic"], typer.Option(help="The simulator.")] = "icu",
     replicates: Annotated[int, typer.Option(min=1, max=10_000, metavar="N")] = 20,
     patients: Annotated[int, typer.Option(metavar="N", help="In each replicate.")] = 4000,
@@ -44,7 +42,7 @@ def regions_simulation(
     from forkpoint.pipelines.regions_simulation import Design, simulate_regions
 
     settings = {"problem": problem, "patients": patients, "effects": effects, "seed": seed}
-    more = {"methods": ("default", "paper")[: 1 + paper], "config": ConfigFile(config).regions}
+    more = {"methods": ("default", "paper")[: 1 + paper], "config": ConfigFile(config, None, "regions").regions}
     design = validated(Design, settings | more, "the study")
     with chosen_mapper(ray) as mapper:
         summary = simulate_regions(design, replicates, out, mapper, progress)

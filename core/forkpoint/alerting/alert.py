@@ -12,11 +12,11 @@ from forkpoint.base.interval import Interval
 from forkpoint.features.conditions import with_unit
 from forkpoint.regions.model import Practice
 
-ENTERED = "entered"
+ENTERED, ADVICE, NO_ADVICE = "entered", "advice", "no_advice"
 
 
 @dataclass(frozen=True)
-class Alert:
+class Notice:
     kind: str
     feed: Feed
     stay_id: str
@@ -24,10 +24,6 @@ class Alert:
     episode: int
     model: str
     bundle_hash: str
-    rule: str
-    values: tuple[tuple[Input, float], ...]
-    """What the rule tested. NaN was not measured."""
-    guidance: Guidance
 
     @property
     def id(self) -> str:
@@ -35,6 +31,34 @@ class Alert:
         model_name = self.model.partition("/")[0]
         parts = [*self.feed, self.stay_id, model_name, self.episode, self.time, self.kind]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Advice(Notice):
+    """A regime's, at a decision time. `episode` is the decision's number."""
+
+    hours: float
+    q_values: dict[str, float]
+    advice: str
+    why_no_advice: str
+
+    @property
+    def text(self) -> str:
+        when = f"Decision {self.episode}, {self.hours:g} h after sepsis was known"
+        if not self.advice:
+            return f"{when}\nNo advice: {self.why_no_advice}"
+        values = ", ".join(f"{action} {value:.1f}" for action, value in self.q_values.items())
+        return f"{when}\nAdvice: {self.advice} (expected value, in hours: {values})"
+
+
+@dataclass(frozen=True)
+class Alert(Notice):
+    """On entering a region."""
+
+    rule: str
+    values: tuple[tuple[Input, float], ...]
+    """What the rule tested. NaN was not measured."""
+    guidance: Guidance
 
     @property
     def text(self) -> str:

@@ -1,10 +1,11 @@
-"""The three steps of a decision, which the live worker takes over gRPC and offline replay takes in process."""
+"""The steps of a decision, which the live worker takes over gRPC and offline replay takes in process."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from forkpoint.alerting.counsel import Counsel, Summarised
 from forkpoint.alerting.guidance import Guidance
-from forkpoint.base.records import Floats
+from forkpoint.base.records import Floats, Ints
 from forkpoint.features.events import Advanced, Arrivals
 from forkpoint.regions.assignment import Assignment
 from forkpoint.regions.model import RegionModel, naming
@@ -31,6 +32,11 @@ class Description(NamedTuple):
     rules: tuple[Rule, ...]
     """Region 1 first."""
 
+    @property
+    def is_regime(self) -> bool:
+        """A regime's inputs depend on the stage, so it lists none."""
+        return not self.inputs
+
     @classmethod
     def of(cls, model: RegionModel, bundle_hash: str) -> "Description":
         inputs = tuple(Input(name, *naming(model.spec, name)) for name in model.inputs)
@@ -53,3 +59,7 @@ class Decider(Protocol):
     def look_up(
         self, model: str, regions: Sequence[int], unfamiliar: Sequence[bool], simulated_feed: bool
     ) -> list[Guidance]: ...
+
+    def summarise(self, regime: str, states: Sequence[bytes], arrivals: Arrivals, after: Ints) -> Summarised: ...
+
+    def advise(self, regime: str, stage: int, features: Floats, simulated_feed: bool) -> Counsel: ...

@@ -34,6 +34,11 @@ class Tick(NamedTuple):
 
 class ModelChange(NamedTuple):
     model: str
+    regime: str = ""
+    """The one to serve beside it, if any."""
+
+    def __str__(self) -> str:
+        return " and ".join(filter(None, self))
 
 
 Message: TypeAlias = StayMessage | Tick | ModelChange
@@ -46,3 +51,6 @@ class Entry(NamedTuple):
     messages: Sequence[Message]
     bundle_hash: str = ""
     """Of the pinned version. Two registries may each have a `demo/1`."""
+    regime: str = ""
+    regime_hash: str = ""
+    """The same for a regime, which a replay may have beside its model or in place of one."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from forkpoint.alerting.alert import Alert
+from forkpoint.alerting.alert import Advice, Alert
 from forkpoint.alerting.decider import Decider
 from forkpoint.alerting.messages import Entry, Feed, Message, StayMessage, Tick
 from forkpoint.alerting.monitor import Monitor, StayKey
@@ -24,12 +24,24 @@ MESSAGES_PER_ENTRY = 2048
 class Replay:
     """Each event arrives when it became known, and the clock ticks while any stay is open."""
 
-    def __init__(self, cohort: Cohort, model: str, bundle_hash: str, spec: FeatureSpec | None = None) -> None:
-        """For a `spec` of the sepsis study, the feed says when each patient's sepsis became known."""
+    def __init__(
+        self,
+        cohort: Cohort,
+        model: str,
+        bundle_hash: str,
+        spec: FeatureSpec | None = None,
+        regime: tuple[str, str] = ("", ""),
+    ) -> None:
+        """For a `spec` of the sepsis study, the feed says when each patient's sepsis became known.
+
+        `regime` is a version and its hash.
+        """
         # The same cohort and version make the same feed, so replaying twice repeats no alert.
-        identity = hashlib.sha256(f"{digest(cohort.stays, cohort.events)} {model} {bundle_hash}".encode())
+        identity = hashlib.sha256(
+            f"{digest(cohort.stays, cohort.events)} {model} {bundle_hash}{''.join(regime)}".encode()
+        )
         self.feed = Feed(f"replay-{identity.hexdigest()[:12]}", cohort.about.simulated)
-        self.model, self._bundle_hash = model, bundle_hash
+        self.model, self._bundle_hash, self.regime = model, bundle_hash, regime
         onsets = sepsis_onsets(cohort, spec)[0] if spec and spec.study.name == "sepsis" else None
         events, offsets = Timeline(cohort, onsets).events(np.arange(len(cohort.stays)), catalogue().concepts)
         admitted = cohort.admitted
@@ -65,12 +77,12 @@ class Replay:
                 else StayMessage(clock, self._stay_ids[stay], events[start - first : end - first])
                 for clock, stay, start, end in part.tolist()
             ]
-            yield Entry(self.feed, self.model, messages, self._bundle_hash)
+            yield Entry(self.feed, self.model, messages, self._bundle_hash, *self.regime)
             if last - reported >= max(250_000, self.events // 20):
                 progress(f"Replayed {last:,} of {self.events:,} events")
                 reported = last
 
-    def offline(self, decider: Decider, progress: Progress = silent) -> Iterator[Alert]:
+    def offline(self, decider: Decider, progress: Progress = silent) -> Iterator[Alert | Advice]:
         """The alerts that the live path would raise."""
         monitor = Monitor(decider)
         closed: set[StayKey] = set()

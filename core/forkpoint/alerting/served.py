@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from forkpoint.alerting.counsel import Counsel, Summarised
 from forkpoint.alerting.decider import Description
 from forkpoint.alerting.guidance import Guidance, guide
+from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError
-from forkpoint.base.records import Floats
+from forkpoint.base.records import Floats, Ints
 from forkpoint.features.events import Advanced, Arrivals
 from forkpoint.regions.assignment import Assigner, Assignment
 from forkpoint.regions.model import RegionModel
@@ -47,21 +49,42 @@ class ServedModel:
         )
 
 
+Served: TypeAlias = ServedModel | ServedRegime
+
+
+def as_regions(served: Served) -> ServedModel:
+    if not isinstance(served, ServedModel):
+        raise ForkpointError("that version is a regime, which Summarise and Advise answer for")
+    return served
+
+
+def as_regime(served: Served) -> ServedRegime:
+    if not isinstance(served, ServedRegime):
+        raise ForkpointError("that version is a model of decision regions, not a regime")
+    return served
+
+
 class LocalDecider:
-    def __init__(self, find: Callable[[str], ServedModel]) -> None:
+    def __init__(self, find: Callable[[str], Served]) -> None:
         self._find = find
 
     def describe(self, model: str) -> Description:
         return self._find(model).description
 
     def extract(self, model: str, states: Sequence[bytes], arrivals: Arrivals) -> Advanced:
-        return self._find(model).engine.advance(states, arrivals)
+        return as_regions(self._find(model)).engine.advance(states, arrivals)
 
     def assign(self, model: str, features: Floats) -> Assignment:
-        return self._find(model).assigner.assign(features)
+        return as_regions(self._find(model)).assigner.assign(features)
 
     def look_up(
         self, model: str, regions: Sequence[int], unfamiliar: Sequence[bool], simulated_feed: bool
     ) -> list[Guidance]:
-        served = self._find(model)
+        served = as_regions(self._find(model))
         return [served.guidance(region, odd, simulated_feed) for region, odd in zip(regions, unfamiliar, strict=True)]
+
+    def summarise(self, regime: str, states: Sequence[bytes], arrivals: Arrivals, after: Ints) -> Summarised:
+        return as_regime(self._find(regime)).summarise(states, arrivals, after)
+
+    def advise(self, regime: str, stage: int, features: Floats, simulated_feed: bool) -> Counsel:
+        return as_regime(self._find(regime)).advise(stage, features, simulated_feed)

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -30,3 +30,12 @@ def map_ahead(work: Callable[[Given], Item], given: Iterable[Given]) -> Iterator
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()
+
+
+def map_on(threads: int, work: Callable[[Given], Item], given: Sequence[Given]) -> Iterator[Item]:
+    """`map` on this many threads."""
+    if min(threads, len(given)) <= 1:
+        yield from map(work, given)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(work, given)

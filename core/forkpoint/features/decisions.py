@@ -35,7 +35,8 @@ class Decisions:
     levels: Flags
     """(rows, levels): the common values of text columns. They are adjusted for, but make no rules."""
     level_columns: tuple[str, ...]
-    """The column that each level is of."""
+    level_values: tuple[str, ...]
+    """The column that each level is of, and its value there."""
     action: Ints
     patient: Ints
     stay: Ints
@@ -61,10 +62,8 @@ class Decisions:
         if outside := [name for name in wanted if name not in numeric and name not in textual]:
             raise ForkpointError(f"the config's features name {outside[0]}, which is not a feature of the table")
         patient = pd.factorize(frame["subject_id"], sort=True)[0]
-        keys = [name for name in ("subject_id", "stay_id") if name in frame]
-        stay = np.asarray(frame.groupby(keys, dropna=False).ngroup(), np.int64)
-        order = np.lexsort((frame["time"].to_numpy(), stay))
-        _check_stays(frame, stay, order)
+        stay, order = in_stay_order(frame)
+        _check_outcomes(frame, stay, order)
         step = np.flatnonzero(table.decided[order])
         if not len(step):
             raise ForkpointError("the table has no decisions: no row has an action")
@@ -77,13 +76,21 @@ class Decisions:
         survived = 1 - frame["died"].to_numpy()[row]
         values = table.matrix(names, row)
         measured = np.count_nonzero(~np.isnan(values), axis=0) > 0
-        if not measured.any():
-            raise ForkpointError("the table has no numeric feature with a value in any decision")
         names = tuple(compress(names, measured))
         text = frame[[name for name in wanted if name in textual]].take(row)
-        levels, level_columns = _common_levels(text, patient[row])
-        described = table, names, labels, values if measured.all() else values[:, measured], levels, level_columns
-        return cls(*described, action, patient[row], stay[row], step, survived, row, steps_left, order.take)
+        described = table, names, labels, values if measured.all() else values[:, measured]
+        return cls(
+            *described,
+            *_common_levels(text, patient[row]),
+            action,
+            patient[row],
+            stay[row],
+            step,
+            survived,
+            row,
+            steps_left,
+            order.take,
+        )
 
     def __len__(self) -> int:
         return len(self.row)
@@ -107,9 +114,13 @@ class Decisions:
         return replace(self, **{name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)})  # type: ignore[arg-type]
 
     def patient_ranks(self, random: np.random.Generator) -> Floats:
-        """For each row, its patient's place in a shuffle, scaled to lie from 0 up to 1. All splits are by patient."""
-        patients, position = np.unique(self.patient, return_inverse=True)
-        return (random.permutation(len(patients)) / len(patients))[position]
+        return patient_ranks(self.patient, random)
+
+
+def patient_ranks(patient: Ints, random: np.random.Generator) -> Floats:
+    """For each row, its patient's place in a shuffle, scaled to lie from 0 up to 1. All splits are by patient."""
+    patients, position = np.unique(patient, return_inverse=True)
+    return (random.permutation(len(patients)) / len(patients))[position]
 
 
 def distinct(ordered: Ints) -> int:
@@ -122,23 +133,45 @@ def run_starts(ordered: Ints) -> Ints:
     return np.flatnonzero(np.diff(ordered, prepend=-1))
 
 
-def _common_levels(text: pd.DataFrame, patient: Ints) -> tuple[Flags, tuple[str, ...]]:
+def plain_label(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
+def plain_level(text: "pd.Series[str]") -> "pd.Series[str]":
+    return text.astype("str").str.strip().str.casefold()
+
+
+def in_stay_order(frame: pd.DataFrame) -> tuple[Ints, Ints]:
+    """Each row's stay, and the rows in order of stay and time."""
+    keys = [name for name in ("subject_id", "stay_id") if name in frame]
+    stay, time = np.asarray(frame.groupby(keys, dropna=False).ngroup(), np.int64), frame["time"].to_numpy()
+    order = np.lexsort((time, stay))
+    if (repeated := (np.diff(stay[order]) == 0) & (np.diff(time[order]) == 0)).any():
+        raise ForkpointError(
+            f"subject {frame['subject_id'].iloc[order[repeated.argmax()]]} has two rows for one time; "
+            "if they are of different stays, add a stay_id column"
+        )
+    return stay, order
+
+
+def _common_levels(text: pd.DataFrame, patient: Ints) -> tuple[Flags, tuple[str, ...], tuple[str, ...]]:
     """Whether each row has each of a column's commonest values. Dates and free text have none."""
-    levels, columns = [], []
+    levels, columns, values = [], [], []
     for name in text.columns:
-        codes = pd.factorize(text[name].astype("str").str.strip().str.casefold(), sort=True)[0]
+        codes, found = pd.factorize(plain_level(text[name]), sort=True)
         patients = pd.Series(patient).groupby(codes).nunique().drop(-1, errors="ignore").nlargest(MOST_LEVELS)
         for code in patients.index[patients >= LEAST_LEVEL_PATIENTS]:
             levels.append(codes == code)
             columns.append(name)
-    return np.array(levels, bool).reshape(-1, len(text)).T, tuple(columns)
+            values.append(found[code])
+    return np.array(levels, bool).reshape(-1, len(text)).T, tuple(columns), tuple(values)
 
 
 def _coded(actions: "pd.Series[str]") -> tuple[tuple[str, ...], Ints]:
     codes, found = pd.factorize(actions)
     if len(found) > MOST_ACTIONS:
         raise ForkpointError(f"the table has {len(found):,} different actions; the most is {MOST_ACTIONS}")
-    plain = [unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in found]
+    plain = [plain_label(label) for label in found]
     if set(plain).issubset(ACTIONS):
         spelled, labels = plain, tuple(action for action in ACTIONS if action in plain)
     else:
@@ -149,15 +182,11 @@ def _coded(actions: "pd.Series[str]") -> tuple[tuple[str, ...], Ints]:
     return labels, np.array([labels.index(label) for label in spelled])[codes]
 
 
-def _check_stays(frame: pd.DataFrame, stay: Ints, order: Ints) -> None:
-    time, died = frame["time"].to_numpy()[order], frame["died"].to_numpy()[order]
+def _check_outcomes(frame: pd.DataFrame, stay: Ints, order: Ints) -> None:
+    died = frame["died"].to_numpy()[order]
     same_stay = np.append(np.diff(stay[order]) == 0, False)
     for fault, rows in (
         ("has a row where died is empty", np.isnan(died)),
-        (
-            "has two rows for one time; if they are of different stays, add a stay_id column",
-            same_stay & (time == np.roll(time, -1)),
-        ),
         (
             "has rows that disagree on died, which must say on every row how follow-up ended",
             same_stay & (died != np.roll(died, -1)),

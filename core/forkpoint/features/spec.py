@@ -1,6 +1,6 @@
 """What the engine computes, as data. A bundle carries its spec, so serving computes what training did."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from forkpoint.base.records import Flags, Floats, Record
-from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, Concept
+from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, Concept, catalogue
 from forkpoint.features.conditions import Condition
 from forkpoint.features.studies import Hypotension, Study
 
@@ -153,6 +153,10 @@ class FeatureSpec(Record):
     def concepts_of(self, names: Iterable[str]) -> set[str]:
         wanted = set(names)
         return {concept for feature in self.features if feature.name in wanted for concept in self.reads(feature)}
+
+    def can_compute_live(self, names: Sequence[str]) -> bool:
+        """Live events have none of a site's own concepts."""
+        return set(self.names).issuperset(names) and self.concepts_of(names).issubset(catalogue().concepts)
 
     def in_scope(self, columns: Mapping[str, Floats]) -> Flags:
         """Which rows are decisions."""

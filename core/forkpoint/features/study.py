@@ -7,6 +7,7 @@ import pandas as pd
 
 from forkpoint.base.records import HOUR, Ints, offsets_of
 from forkpoint.cohort.cohort import Cohort
+from forkpoint.features.actions import actions_taken
 from forkpoint.features.engine import Engine
 from forkpoint.features.feature_sets import ACTIONS, spec_of
 from forkpoint.features.parts import in_parts
@@ -63,7 +64,8 @@ def _features_and_actions(cohort: Cohort, selection: Selection, spec: FeatureSpe
             history = engine.history(*selection.timeline.events(stays[positions], engine.concepts), times, offsets)
             engine.fill(history, values, flags, rows.start)
             decided = spec.in_scope({name: columns[name][rows] for name in spec.scope_names})
-            actions[rows] = np.where(decided, _actions(engine, selection, stays[positions], times, offsets), -1)
+            treatments = selection.timeline.events(stays[positions], [*spec.fluids, *spec.vasopressors])
+            actions[rows] = np.where(decided, actions_taken(engine, *treatments, times, offsets), -1)
 
     in_parts(fill, np.arange(len(stays)))
     if not (recorded := cohort.stays["boluses_recorded"].to_numpy()[stays]).all():
@@ -72,14 +74,3 @@ def _features_and_actions(cohort: Cohort, selection: Selection, spec: FeatureSpe
             if set(spec.reads(feature)).issuperset(spec.fluids):
                 columns[feature.name][unknown] = np.nan
     return {name: columns[name] for name in spec.names}, actions
-
-
-def _actions(engine: Engine, selection: Selection, stays: Ints, times: Ints, offsets: Ints) -> Ints:
-    """What was given in the step after each time. It is hindsight, so late charting counts."""
-    spec, ends = engine.spec, times + selection.grid.step
-    treatments = selection.timeline.events(stays, [*spec.fluids, *spec.vasopressors])
-    history = engine.history(*treatments, ends, offsets, hindsight=True)
-    action: Ints = 2 * (history.pressor_last_ran > times)
-    if isinstance(spec.study, Hypotension):
-        action += history.total(spec.fluids, times, ends) >= spec.study.least_bolus_ml
-    return action

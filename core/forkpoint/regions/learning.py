@@ -7,6 +7,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from forkpoint.base.bootstrap import Mapper
+from forkpoint.base.errors import ForkpointError
 from forkpoint.base.progress import Progress, silent
 from forkpoint.features.decisions import Decisions
 from forkpoint.features.screening import screened_decisions
@@ -36,6 +37,8 @@ def learn_regions(
 
 
 def learn_from(decisions: Decisions, config: RegionsConfig, seed: int, mapper: Mapper, progress: Progress) -> Learned:
+    if not decisions.names:
+        raise ForkpointError("the table has no numeric feature with a value in any decision")
     random = np.random.default_rng(seed)
     share = config.held_out_share if decisions.patients >= LEAST_PATIENTS_TO_HOLD_OUT else 0
     held = decisions.patient_ranks(random) < share

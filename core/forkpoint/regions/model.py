@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 from forkpoint.base.interval import Interval
 from forkpoint.base.records import Record
-from forkpoint.cohort.concepts import catalogue
 from forkpoint.features.conditions import Condition
 from forkpoint.features.spec import FeatureSpec
 from forkpoint.regions.paper.atlas import Atlas
@@ -89,10 +88,8 @@ class RegionModel(Record):
 
     @property
     def can_alert(self) -> bool:
-        """Whether the feature engine can make every input from live events, which have no site's own concepts."""
-        if self.spec is None or not set(self.spec.names).issuperset(self.inputs):
-            return False
-        return self.spec.concepts_of(self.inputs).issubset(catalogue().concepts)
+        """Whether the feature engine can make every input from live events."""
+        return bool(self.spec and self.spec.can_compute_live(self.inputs))
 
 
 def naming(spec: FeatureSpec | None, name: str) -> tuple[str, str, bool]:

@@ -9,19 +9,26 @@ from forkpoint.features.table_files import read_table
 from forkpoint.pipelines.ray_cluster import chosen_mapper
 from forkpoint.regions.results import Evaluation
 from forkpoint.registry.bundle import Bundle
+from forkpoint.relive.results import Evaluation as RegimeEvaluation
 
 
-def evaluate_bundle(bundle: Bundle, data: Path, *, seed: int, use_ray: bool, progress: Progress = silent) -> Evaluation:
-    training = bundle.manifest.training
+def evaluate_bundle(
+    bundle: Bundle, data: Path, *, seed: int, use_ray: bool, progress: Progress = silent
+) -> Evaluation | RegimeEvaluation:
+    manifest = bundle.manifest
     progress(f"Reading {data}")
-    table = read_table(data, bundle.model.spec or "hypotension")
-    if digest(table.frame) == training.data_hash:
+    table = read_table(data, bundle.spec or "hypotension")
+    if digest(table.frame) == manifest.training.data_hash:
         raise ForkpointError(
             f"{data} is what the model was trained on, which would flatter it; "
             "leave DATA out to evaluate on the patients that training held out"
         )
+    if manifest.method == "relive":
+        from forkpoint.relive.training import evaluate_regime
+
+        return evaluate_regime(bundle.regime, table, manifest.training.config, seed=seed, progress=progress)
     with chosen_mapper(use_ray) as mapper:
         # Importing scikit-learn takes about as long as Ray takes to start.
         from forkpoint.regions.evaluation import evaluate_on
 
-        return evaluate_on(bundle.model, table, training.config, seed=seed, mapper=mapper, progress=progress)
+        return evaluate_on(bundle.model, table, manifest.training.config, seed=seed, mapper=mapper, progress=progress)

@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from forkpoint.base.bootstrap import Mapper
@@ -41,14 +42,18 @@ def ray_mapper() -> Iterator[Mapper]:
             assert driver.stdin is not None
             assert driver.stdout is not None
             try:
-                pickle.dump((function, list(items)), driver.stdin)
+                pickle.dump((partial(_answer, function), list(items)), driver.stdin)
                 driver.stdin.flush()
-                return list(pickle.load(driver.stdout))
+                answers = list(pickle.load(driver.stdout))
             except (BrokenPipeError, EOFError):
                 driver.wait()
                 log.seek(0)
                 last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise ForkpointError(f"Ray failed (--no-ray does without it): {last_words}") from None
+            for answer in answers:
+                if isinstance(answer, ForkpointError):
+                    raise answer
+            return answers
 
         try:
             yield on_ray
@@ -59,6 +64,14 @@ def ray_mapper() -> Iterator[Mapper]:
             except subprocess.TimeoutExpired:
                 os.killpg(driver.pid, signal.SIGKILL)
             raise
+
+
+def _answer(function: Callable[[Any], Any], item: Any) -> Any:
+    """A fault in the user's data is not Ray's, and comes back as it is."""
+    try:
+        return function(item)
+    except ForkpointError as error:
+        return error
 
 
 def _require_reachable(address: str) -> None:

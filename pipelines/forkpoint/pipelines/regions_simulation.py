@@ -37,7 +37,10 @@ def simulate_regions(
     results = run_replicates(folder, stamped, partial(_replicate, design), replicates, mapper, progress)
     progress("Valuing the best policy")
     best = best_value(design.problem, effects=design.effects)
-    methods = {method: _summary([result[method] for result in results], best.gain) for method in design.methods}
+    methods = {
+        method: _summary([result[method] for result in results], best.gain * design.effects)
+        for method in design.methods
+    }
     about = {"replicates": replicates, "clinicians": best.clinicians, "best_gain": best.gain}
     return {"design": stamped, **about, "methods": methods}
 

@@ -30,7 +30,7 @@ def run_replicates(
     progress: Progress,
 ) -> list[Result]:
     """`work` for each number from 0, unless an earlier run of the same `design` in this folder did it."""
-    _claim(folder, json.loads(json.dumps({"format_version": FORMAT_VERSION, **design})))
+    claim(folder, design)
     paths = [folder / f"replicate-{number:05d}.json" for number in range(count)]
     try:
         with FileLock(folder / ".lock", timeout=0):
@@ -48,7 +48,9 @@ def run_replicates(
     return [_read(path) for path in paths]
 
 
-def _claim(folder: Path, design: Result) -> None:
+def claim(folder: Path, settings: Mapping[str, Any]) -> None:
+    """Refuse a folder that holds anything but this study."""
+    design = json.loads(json.dumps({"format_version": FORMAT_VERSION, **settings}))
     if not (folder / DESIGN).exists():
         require_vacant(folder)
         _write(folder / DESIGN, design)

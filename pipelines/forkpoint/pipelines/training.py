@@ -2,6 +2,7 @@
 
 import time
 from importlib.metadata import version as installed_version
+from typing import Any
 
 from forkpoint.base.progress import Progress, silent
 from forkpoint.cohort.cohort import digest
@@ -9,9 +10,11 @@ from forkpoint.features.screening import screened_decisions
 from forkpoint.features.table import DecisionTable
 from forkpoint.pipelines.ray_cluster import chosen_mapper
 from forkpoint.regions.config import RegionsConfig
-from forkpoint.registry.bundle import Bundle, Training
+from forkpoint.registry.bundle import Bundle
+from forkpoint.registry.manifest import RegimeTraining, RegionsTraining
 from forkpoint.registry.models import Registry
 from forkpoint.registry.references import Version, check_name
+from forkpoint.relive.config import ReliveConfig
 
 
 def train_regions(
@@ -37,13 +40,9 @@ def train_regions(
 
         started = time.monotonic()
         learned = learn_from(decisions, config, seed, mapper, progress)
-    training = Training(
-        data_hash=digest(table.frame),
-        origin=table.origin,
+    training = RegionsTraining(
+        **_provenance(table, seed),
         config=config,
-        seed=seed,
-        forkpoint_version=installed_version("forkpoint"),
-        flow=table.flow,
         counts=learned.counts,
         candidates=learned.candidates,
         adjusted_text=learned.adjusted_text,
@@ -52,3 +51,39 @@ def train_regions(
     bundle = Bundle.of(learned.model, training, learned.arrays)
     progress("Logging the run and registering the bundle")
     return registry.register(name, bundle, time.monotonic() - started), bundle
+
+
+def train_relive(
+    table: DecisionTable,
+    name: str,
+    config: ReliveConfig | None = None,
+    *,
+    seed: int = 0,
+    registry: Registry | None = None,
+    progress: Progress = silent,
+) -> tuple[Version, Bundle]:
+    """The same for a regime, which is learned in less time than Ray takes to start."""
+    from forkpoint.relive.storage import pack
+    from forkpoint.relive.training import Problem, learn_regime
+
+    check_name(name)
+    config, registry = config or ReliveConfig(), registry or Registry()
+    problem = Problem.of(table, config)
+    progress("Opening MLflow")
+    _ = registry.store
+    started = time.monotonic()
+    regime = learn_regime(problem, config, seed=seed, progress=progress)
+    stages = regime.findings.stages
+    counts = {"training_patients": stages[0].at_risk, "training_decisions": sum(sum(it.given) for it in stages)}
+    candidates = tuple(dict.fromkeys(regime.setting.columns))
+    stored, arrays = pack(regime)
+    bundle = Bundle.of(
+        stored, RegimeTraining(**_provenance(table, seed), config=config, counts=counts, candidates=candidates), arrays
+    )
+    progress("Logging the run and registering the bundle")
+    return registry.register(name, bundle, time.monotonic() - started), bundle
+
+
+def _provenance(table: DecisionTable, seed: int) -> dict[str, Any]:
+    made_by = {"seed": seed, "forkpoint_version": installed_version("forkpoint")}
+    return {"data_hash": digest(table.frame), "origin": table.origin, "flow": table.flow, **made_by}

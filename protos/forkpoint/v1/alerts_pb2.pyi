@@ -62,6 +62,26 @@ class Alert(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class QValuesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     STAY_ID_FIELD_NUMBER: _builtins.int
@@ -76,10 +96,11 @@ class Alert(_message.Message):
     GUIDANCE_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     EPISODE_FIELD_NUMBER: _builtins.int
+    Q_VALUES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same across retries and replays."""
     kind: _builtins.str
-    """"entered". Skip kinds that you do not know."""
+    """"entered" for a region; "advice" or "no_advice" at a regime's decision time. Skip kinds that you do not know."""
     stay_id: _builtins.str
     """As the feed gave it."""
     feed: _builtins.str
@@ -95,12 +116,12 @@ class Alert(_message.Message):
     rule: _builtins.str
     """The region in clinical words."""
     text: _builtins.str
-    """The rule, values and guidance as four lines of plain text."""
+    """The rule, values and guidance as a few lines of plain text."""
     episode: _builtins.int
-    """Counts this stay's entries into regions, from 1."""
+    """Counts this stay's entries into regions, or a regime's decisions, from 1."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
-        """When the patient entered the region, by the feed's clock."""
+        """When the patient entered the region or reached the decision, by the feed's clock."""
 
     @_builtins.property
     def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reading]:
@@ -109,6 +130,10 @@ class Alert(_message.Message):
     @_builtins.property
     def guidance(self) -> _policy_pb2.Guidance:
         """What colleagues did there, and the advice if any."""
+
+    @_builtins.property
+    def q_values(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """With a regime's advice, each arm's Q-value."""
 
     def __init__(
         self,
@@ -127,10 +152,11 @@ class Alert(_message.Message):
         guidance: _policy_pb2.Guidance | None = ...,
         text: _builtins.str = ...,
         episode: _builtins.int = ...,
+        q_values: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["guidance", b"guidance", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "episode", b"episode", "feed", b"feed", "guidance", b"guidance", "id", b"id", "kind", b"kind", "model", b"model", "region", b"region", "rule", b"rule", "simulated", b"simulated", "stay_id", b"stay_id", "text", b"text", "time", b"time", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "episode", b"episode", "feed", b"feed", "guidance", b"guidance", "id", b"id", "kind", b"kind", "model", b"model", "q_values", b"q_values", "region", b"region", "rule", b"rule", "simulated", b"simulated", "stay_id", b"stay_id", "text", b"text", "time", b"time", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -290,3 +290,211 @@ class ExtractResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_features) -> _WhichOneofReturnType_features | None: ...
 
 Global___ExtractResponse: _TypeAlias = ExtractResponse  # noqa: Y015
+
+@_typing.final
+class Row(_message.Message):
+    """A row of a decision table."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ValuesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TIME_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    time: _builtins.float
+    """Since the stay's start, in the table's unit."""
+    action: _builtins.str
+    """What was done after it. Empty if nothing was decided."""
+    @_builtins.property
+    def values(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By feature. A text column's value is "column=value", as 1 or 0. What was not measured is left out."""
+
+    def __init__(
+        self,
+        *,
+        time: _builtins.float = ...,
+        action: _builtins.str = ...,
+        values: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "time", b"time", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Row: _TypeAlias = Row  # noqa: Y015
+
+@_typing.final
+class History(_message.Message):
+    """One stay's rows so far."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___Row]:
+        """In order of time. The last must be at a decision time."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Iterable[Global___Row] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___History: _TypeAlias = History  # noqa: Y015
+
+@_typing.final
+class SummariseRequest(_message.Message):
+    """Asks for a regime's summaries."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """One version of a regime, such as "sepsis/3"."""
+    @_builtins.property
+    def history(self) -> Global___History:
+        """For any regime. Answered with one summary."""
+
+    @_builtins.property
+    def batch(self) -> Global___StayBatch:
+        """For a regime that was trained on a sepsis cohort. Answered with a summary for each decision reached."""
+
+    @_builtins.property
+    def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """With `batch`, for each stay, the last decision time already answered, in microseconds since 1970."""
+
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        history: Global___History | None = ...,
+        batch: Global___StayBatch | None = ...,
+        after: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "history", b"history", "stays", b"stays"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "batch", b"batch", "history", b"history", "model", b"model", "stays", b"stays"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_stays: _TypeAlias = _typing.Literal["history", "batch"]  # noqa: Y015
+    _WhichOneofArgType_stays: _TypeAlias = _typing.Literal["stays", b"stays"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_stays) -> _WhichOneofReturnType_stays | None: ...
+
+Global___SummariseRequest: _TypeAlias = SummariseRequest  # noqa: Y015
+
+@_typing.final
+class Summary(_message.Message):
+    """One stay's history at one decision."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAY_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    ZERO_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    stay: _builtins.int
+    """The stay's position in the batch."""
+    stage: _builtins.int
+    """The decision's position, from 0."""
+    time: _builtins.int
+    """With `batch`, the decision time, in microseconds since 1970."""
+    zero: _builtins.int
+    """With `batch`, the moment that the regime's times count from."""
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """To pass on to `PolicyService.Advise`. NaN was not measured."""
+
+    def __init__(
+        self,
+        *,
+        stay: _builtins.int = ...,
+        stage: _builtins.int = ...,
+        time: _builtins.int = ...,
+        zero: _builtins.int = ...,
+        features: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "stage", b"stage", "stay", b"stay", "time", b"time", "zero", b"zero"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Summary: _TypeAlias = Summary  # noqa: Y015
+
+@_typing.final
+class SummariseResponse(_message.Message):
+    """Summaries, and the states to send next time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    SUMMARIES_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    STATES_FIELD_NUMBER: _builtins.int
+    DISCHARGED_FIELD_NUMBER: _builtins.int
+    MEMORY_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The version that answered."""
+    memory: _builtins.int
+    """With `batch`, for how many microseconds before its last time a state can still give features."""
+    @_builtins.property
+    def summaries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Summary]:
+        """By stay and time."""
+
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `history`, the name of each feature."""
+
+    @_builtins.property
+    def states(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """With `batch`, for each stay. Keep them apart from the states of `Extract`."""
+
+    @_builtins.property
+    def discharged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """With `batch`, for each stay, whether it had been discharged by its last time."""
+
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        summaries: _abc.Iterable[Global___Summary] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        states: _abc.Iterable[_builtins.bytes] | None = ...,
+        discharged: _abc.Iterable[_builtins.bool] | None = ...,
+        memory: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["discharged", b"discharged", "memory", b"memory", "model", b"model", "names", b"names", "states", b"states", "summaries", b"summaries"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SummariseResponse: _TypeAlias = SummariseResponse  # noqa: Y015

@@ -45,6 +45,16 @@ class FeatureServiceStub:
                 request_serializer=forkpoint_dot_v1_dot_features__pb2.ExtractRequest.SerializeToString,
                 response_deserializer=forkpoint_dot_v1_dot_features__pb2.ExtractResponse.FromString,
                 _registered_method=True)
+        self.Summarise = channel.unary_unary(
+                '/forkpoint.v1.FeatureService/Summarise',
+                request_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseResponse.FromString,
+                _registered_method=True)
+        self.SummariseStream = channel.stream_stream(
+                '/forkpoint.v1.FeatureService/SummariseStream',
+                request_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseResponse.FromString,
+                _registered_method=True)
 
 
 class FeatureServiceServicer:
@@ -65,6 +75,20 @@ class FeatureServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Summarise(self, request, context):
+        """Gives a regime's summaries at the decisions that stays have reached.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SummariseStream(self, request_iterator, context):
+        """The same, with one response for each request, in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FeatureServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +101,16 @@ def add_FeatureServiceServicer_to_server(servicer, server):
                     servicer.ExtractStream,
                     request_deserializer=forkpoint_dot_v1_dot_features__pb2.ExtractRequest.FromString,
                     response_serializer=forkpoint_dot_v1_dot_features__pb2.ExtractResponse.SerializeToString,
+            ),
+            'Summarise': grpc.unary_unary_rpc_method_handler(
+                    servicer.Summarise,
+                    request_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseResponse.SerializeToString,
+            ),
+            'SummariseStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.SummariseStream,
+                    request_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +168,60 @@ class FeatureService:
             '/forkpoint.v1.FeatureService/ExtractStream',
             forkpoint_dot_v1_dot_features__pb2.ExtractRequest.SerializeToString,
             forkpoint_dot_v1_dot_features__pb2.ExtractResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Summarise(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/forkpoint.v1.FeatureService/Summarise',
+            forkpoint_dot_v1_dot_features__pb2.SummariseRequest.SerializeToString,
+            forkpoint_dot_v1_dot_features__pb2.SummariseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SummariseStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/forkpoint.v1.FeatureService/SummariseStream',
+            forkpoint_dot_v1_dot_features__pb2.SummariseRequest.SerializeToString,
+            forkpoint_dot_v1_dot_features__pb2.SummariseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,10 @@ class FeatureServiceStub:
     """Carries stays forward, and gives their features at the times asked for."""
     ExtractStream: _grpc.StreamStreamMultiCallable[_features_pb2.ExtractRequest, _features_pb2.ExtractResponse]
     """The same, with one response for each request, in order."""
+    Summarise: _grpc.UnaryUnaryMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]
+    """Gives a regime's summaries at the decisions that stays have reached."""
+    SummariseStream: _grpc.StreamStreamMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]
+    """The same, with one response for each request, in order."""
 
 @_typing.type_check_only
 class FeatureServiceAsyncStub(FeatureServiceStub):
@@ -46,6 +50,10 @@ class FeatureServiceAsyncStub(FeatureServiceStub):
     Extract: _aio.UnaryUnaryMultiCallable[_features_pb2.ExtractRequest, _features_pb2.ExtractResponse]  # type: ignore[assignment]
     """Carries stays forward, and gives their features at the times asked for."""
     ExtractStream: _aio.StreamStreamMultiCallable[_features_pb2.ExtractRequest, _features_pb2.ExtractResponse]  # type: ignore[assignment]
+    """The same, with one response for each request, in order."""
+    Summarise: _aio.UnaryUnaryMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]  # type: ignore[assignment]
+    """Gives a regime's summaries at the decisions that stays have reached."""
+    SummariseStream: _aio.StreamStreamMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]  # type: ignore[assignment]
     """The same, with one response for each request, in order."""
 
 class FeatureServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -65,6 +73,22 @@ class FeatureServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_features_pb2.ExtractRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_features_pb2.ExtractResponse], _abc.AsyncIterator[_features_pb2.ExtractResponse]]:
+        """The same, with one response for each request, in order."""
+
+    @_abc_1.abstractmethod
+    def Summarise(
+        self,
+        request: _features_pb2.SummariseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_features_pb2.SummariseResponse, _abc.Awaitable[_features_pb2.SummariseResponse]]:
+        """Gives a regime's summaries at the decisions that stays have reached."""
+
+    @_abc_1.abstractmethod
+    def SummariseStream(
+        self,
+        request_iterator: _MaybeAsyncIterator[_features_pb2.SummariseRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_features_pb2.SummariseResponse], _abc.AsyncIterator[_features_pb2.SummariseResponse]]:
         """The same, with one response for each request, in order."""
 
 def add_FeatureServiceServicer_to_server(servicer: FeatureServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -29,6 +29,8 @@ class Entry(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
     BUNDLE_HASH_FIELD_NUMBER: _builtins.int
+    REGIME_FIELD_NUMBER: _builtins.int
+    REGIME_HASH_FIELD_NUMBER: _builtins.int
     feed: _builtins.str
     """The source of the events. Each feed has its own stays. Only real patients in the live lane may be "live"."""
     simulated: _builtins.bool
@@ -37,6 +39,10 @@ class Entry(_message.Message):
     """In the replay lane, the version to decide with, such as "demo/3". Empty in the live lane."""
     bundle_hash: _builtins.str
     """If set, the entry is refused unless `model` has this hash."""
+    regime: _builtins.str
+    """In the replay lane, a regime to serve beside `model`, or in place of it."""
+    regime_hash: _builtins.str
+    """If set, the entry is refused unless `regime` has this hash."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]:
         """In order of arrival."""
@@ -49,10 +55,12 @@ class Entry(_message.Message):
         model: _builtins.str = ...,
         messages: _abc.Iterable[Global___Message] | None = ...,
         bundle_hash: _builtins.str = ...,
+        regime: _builtins.str = ...,
+        regime_hash: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "feed", b"feed", "messages", b"messages", "model", b"model", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "feed", b"feed", "messages", b"messages", "model", b"model", "regime", b"regime", "regime_hash", b"regime_hash", "simulated", b"simulated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -73,6 +81,7 @@ class Message(_message.Message):
     TIMES_FIELD_NUMBER: _builtins.int
     AVAILABLE_FIELD_NUMBER: _builtins.int
     SECONDARY_FIELD_NUMBER: _builtins.int
+    NEW_REGIME_FIELD_NUMBER: _builtins.int
     clock: _builtins.int
     """In the replay lane, the feed's time in microseconds since 1970. The live lane goes by the entry's Redis id."""
     stay_id: _builtins.str
@@ -81,6 +90,8 @@ class Message(_message.Message):
     """Evaluate every open stay of the feed in this shard."""
     new_model: _builtins.str
     """In the live lane, decide with this version from here on. Workers write these."""
+    new_regime: _builtins.str
+    """With `new_model`, the regime to serve beside it from here on. Empty for none."""
     @_builtins.property
     def concepts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For each event, its concept, such as "map"."""
@@ -113,10 +124,11 @@ class Message(_message.Message):
         times: _abc.Iterable[_builtins.int] | None = ...,
         available: _abc.Iterable[_builtins.int] | None = ...,
         secondary: _abc.Iterable[_builtins.bool] | None = ...,
+        new_regime: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "new_model", b"new_model", "stay_id", b"stay_id", "tick", b"tick"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "clock", b"clock", "concepts", b"concepts", "kind", b"kind", "new_model", b"new_model", "secondary", b"secondary", "stay_id", b"stay_id", "tick", b"tick", "times", b"times", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "clock", b"clock", "concepts", b"concepts", "kind", b"kind", "new_model", b"new_model", "new_regime", b"new_regime", "secondary", b"secondary", "stay_id", b"stay_id", "tick", b"tick", "times", b"times", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stay_id", "tick", "new_model"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
@@ -135,6 +147,7 @@ class StayState(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     REGION_FIELD_NUMBER: _builtins.int
     EPISODES_FIELD_NUMBER: _builtins.int
+    COURSE_FIELD_NUMBER: _builtins.int
     features: _builtins.bytes
     """As `FeatureService` gave it."""
     clock: _builtins.int
@@ -145,6 +158,10 @@ class StayState(_message.Message):
     """The region that it found, or 0."""
     episodes: _builtins.int
     """How many times the stay has entered a region."""
+    @_builtins.property
+    def course(self) -> Global___CourseState:
+        """Absent unless a regime is served."""
+
     def __init__(
         self,
         *,
@@ -153,11 +170,42 @@ class StayState(_message.Message):
         model: _builtins.str = ...,
         region: _builtins.int = ...,
         episodes: _builtins.int = ...,
+        course: Global___CourseState | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["course", b"course"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock", b"clock", "episodes", b"episodes", "features", b"features", "model", b"model", "region", b"region"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock", b"clock", "course", b"course", "episodes", b"episodes", "features", b"features", "model", b"model", "region", b"region"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StayState: _TypeAlias = StayState  # noqa: Y015
+
+@_typing.final
+class CourseState(_message.Message):
+    """What a regime needs of an open stay."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURES_FIELD_NUMBER: _builtins.int
+    COMPLETE_FROM_FIELD_NUMBER: _builtins.int
+    DECIDED_AT_FIELD_NUMBER: _builtins.int
+    features: _builtins.bytes
+    """As `FeatureService.Summarise` gave it."""
+    complete_from: _builtins.int
+    """The earliest time for which that gives the right features."""
+    decided_at: _builtins.int
+    """The last decision time that had a notice."""
+    def __init__(
+        self,
+        *,
+        features: _builtins.bytes = ...,
+        complete_from: _builtins.int = ...,
+        decided_at: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["complete_from", b"complete_from", "decided_at", b"decided_at", "features", b"features"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CourseState: _TypeAlias = CourseState  # noqa: Y015

@@ -199,3 +199,115 @@ class LookUpResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LookUpResponse: _TypeAlias = LookUpResponse  # noqa: Y015
+
+@_typing.final
+class AdviseRequest(_message.Message):
+    """Asks a regime about rows that are all at one decision."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    MATRIX_FIELD_NUMBER: _builtins.int
+    SIMULATED_FEED_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """One version of a regime, such as "sepsis/3"."""
+    stage: _builtins.int
+    """The decision's position, from 0."""
+    matrix: _builtins.bytes
+    """Little-endian float64, row by row."""
+    simulated_feed: _builtins.bool
+    """The patients are simulated. Only then is advice given by a regime that was not trained on real records."""
+    @_builtins.property
+    def features(self) -> Global___Features:
+        """One row."""
+
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        stage: _builtins.int = ...,
+        features: Global___Features | None = ...,
+        matrix: _builtins.bytes = ...,
+        simulated_feed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "rows", b"rows"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "model", b"model", "rows", b"rows", "simulated_feed", b"simulated_feed", "stage", b"stage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_rows: _TypeAlias = _typing.Literal["features", "matrix"]  # noqa: Y015
+    _WhichOneofArgType_rows: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_rows) -> _WhichOneofReturnType_rows | None: ...
+
+Global___AdviseRequest: _TypeAlias = AdviseRequest  # noqa: Y015
+
+@_typing.final
+class Features(_message.Message):
+    """One row of a regime's features."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """NaN was not measured."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Features: _TypeAlias = Features  # noqa: Y015
+
+@_typing.final
+class AdviseResponse(_message.Message):
+    """A regime's answers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    Q_VALUES_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    WHY_NO_ADVICE_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The version that answered."""
+    @_builtins.property
+    def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The arms, with standard care first."""
+
+    @_builtins.property
+    def q_values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each row, a value for each arm. NaN if too few patients had it. They are not advice."""
+
+    @_builtins.property
+    def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each row. Empty if there is none; "none" is advice to give nothing."""
+
+    @_builtins.property
+    def why_no_advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each row. Set exactly when there is no advice."""
+
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        actions: _abc.Iterable[_builtins.str] | None = ...,
+        q_values: _abc.Iterable[_builtins.float] | None = ...,
+        advice: _abc.Iterable[_builtins.str] | None = ...,
+        why_no_advice: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "advice", b"advice", "model", b"model", "q_values", b"q_values", "why_no_advice", b"why_no_advice"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdviseResponse: _TypeAlias = AdviseResponse  # noqa: Y015

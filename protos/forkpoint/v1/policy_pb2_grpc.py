@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class PolicyServiceStub:
-    """Says what colleagues did in a region, and what the model advises there. It stores nothing.
+    """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing.
     """
 
     def __init__(self, channel):
@@ -45,10 +45,20 @@ class PolicyServiceStub:
                 request_serializer=forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.SerializeToString,
                 response_deserializer=forkpoint_dot_v1_dot_policy__pb2.LookUpResponse.FromString,
                 _registered_method=True)
+        self.Advise = channel.unary_unary(
+                '/forkpoint.v1.PolicyService/Advise',
+                request_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.FromString,
+                _registered_method=True)
+        self.AdviseStream = channel.stream_stream(
+                '/forkpoint.v1.PolicyService/AdviseStream',
+                request_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.FromString,
+                _registered_method=True)
 
 
 class PolicyServiceServicer:
-    """Says what colleagues did in a region, and what the model advises there. It stores nothing.
+    """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing.
     """
 
     def LookUp(self, request, context):
@@ -59,6 +69,20 @@ class PolicyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def LookUpStream(self, request_iterator, context):
+        """The same, with one response for each request, in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Advise(self, request, context):
+        """Gives each arm's Q-value under a regime, and its advice.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AdviseStream(self, request_iterator, context):
         """The same, with one response for each request, in order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -78,6 +102,16 @@ def add_PolicyServiceServicer_to_server(servicer, server):
                     request_deserializer=forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.FromString,
                     response_serializer=forkpoint_dot_v1_dot_policy__pb2.LookUpResponse.SerializeToString,
             ),
+            'Advise': grpc.unary_unary_rpc_method_handler(
+                    servicer.Advise,
+                    request_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.SerializeToString,
+            ),
+            'AdviseStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.AdviseStream,
+                    request_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'forkpoint.v1.PolicyService', rpc_method_handlers)
@@ -87,7 +121,7 @@ def add_PolicyServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class PolicyService:
-    """Says what colleagues did in a region, and what the model advises there. It stores nothing.
+    """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing.
     """
 
     @staticmethod
@@ -134,6 +168,60 @@ class PolicyService:
             '/forkpoint.v1.PolicyService/LookUpStream',
             forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.SerializeToString,
             forkpoint_dot_v1_dot_policy__pb2.LookUpResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Advise(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/forkpoint.v1.PolicyService/Advise',
+            forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.SerializeToString,
+            forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AdviseStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/forkpoint.v1.PolicyService/AdviseStream',
+            forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.SerializeToString,
+            forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.FromString,
             options,
             channel_credentials,
             insecure,

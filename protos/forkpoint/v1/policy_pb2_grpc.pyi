@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class PolicyServiceStub:
-    """Says what colleagues did in a region, and what the model advises there. It stores nothing."""
+    """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -37,19 +37,27 @@ class PolicyServiceStub:
     """Gives the guidance for each row's region."""
     LookUpStream: _grpc.StreamStreamMultiCallable[_policy_pb2.LookUpRequest, _policy_pb2.LookUpResponse]
     """The same, with one response for each request, in order."""
+    Advise: _grpc.UnaryUnaryMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]
+    """Gives each arm's Q-value under a regime, and its advice."""
+    AdviseStream: _grpc.StreamStreamMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]
+    """The same, with one response for each request, in order."""
 
 @_typing.type_check_only
 class PolicyServiceAsyncStub(PolicyServiceStub):
-    """Says what colleagues did in a region, and what the model advises there. It stores nothing."""
+    """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     LookUp: _aio.UnaryUnaryMultiCallable[_policy_pb2.LookUpRequest, _policy_pb2.LookUpResponse]  # type: ignore[assignment]
     """Gives the guidance for each row's region."""
     LookUpStream: _aio.StreamStreamMultiCallable[_policy_pb2.LookUpRequest, _policy_pb2.LookUpResponse]  # type: ignore[assignment]
     """The same, with one response for each request, in order."""
+    Advise: _aio.UnaryUnaryMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]  # type: ignore[assignment]
+    """Gives each arm's Q-value under a regime, and its advice."""
+    AdviseStream: _aio.StreamStreamMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]  # type: ignore[assignment]
+    """The same, with one response for each request, in order."""
 
 class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Says what colleagues did in a region, and what the model advises there. It stores nothing."""
+    """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing."""
 
     @_abc_1.abstractmethod
     def LookUp(
@@ -65,6 +73,22 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_policy_pb2.LookUpRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_policy_pb2.LookUpResponse], _abc.AsyncIterator[_policy_pb2.LookUpResponse]]:
+        """The same, with one response for each request, in order."""
+
+    @_abc_1.abstractmethod
+    def Advise(
+        self,
+        request: _policy_pb2.AdviseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.AdviseResponse, _abc.Awaitable[_policy_pb2.AdviseResponse]]:
+        """Gives each arm's Q-value under a regime, and its advice."""
+
+    @_abc_1.abstractmethod
+    def AdviseStream(
+        self,
+        request_iterator: _MaybeAsyncIterator[_policy_pb2.AdviseRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_policy_pb2.AdviseResponse], _abc.AsyncIterator[_policy_pb2.AdviseResponse]]:
         """The same, with one response for each request, in order."""
 
 def add_PolicyServiceServicer_to_server(servicer: PolicyServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

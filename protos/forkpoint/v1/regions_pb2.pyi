@@ -199,7 +199,7 @@ class DescribeResponse(_message.Message):
     """The SHA-256 of the version's content."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
-        """In the order of a matrix's columns."""
+        """In the order of a matrix's columns. Empty for a regime."""
 
     @_builtins.property
     def rules(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rule]:

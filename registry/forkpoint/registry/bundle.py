@@ -6,23 +6,32 @@ Only a model of the paper's method holds patient rows.
 import hashlib
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from pydantic import StringConstraints, ValidationError
+from numpy.typing import NDArray
+from pydantic import ValidationError
 
-from forkpoint.alerting.served import CANNOT_ALERT, ServedModel
+from forkpoint.alerting.served import CANNOT_ALERT, Served, ServedModel
+from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError, require_format
-from forkpoint.base.records import Floats, Record, describe_invalid
-from forkpoint.features.spec import Origin
-from forkpoint.regions.config import RegionsConfig
+from forkpoint.base.records import describe_invalid
+from forkpoint.features.spec import FeatureSpec
 from forkpoint.regions.model import RegionModel
+from forkpoint.registry.manifest import FORMAT_VERSION, MANIFESTS, Manifest, Method, Training
+from forkpoint.relive.setting import Setting
+from forkpoint.relive.stored import StoredRegime
 
-FORMAT_VERSION = 2
-"""Version 1 lacks some optional fields, and opens as it is."""
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from forkpoint.features.table import DecisionTable
+    from forkpoint.relive.regime import Regime
+
 MANIFEST = "manifest.json"
 CHECKSUM = "manifest.sha256"
 
@@ -31,44 +40,20 @@ class DamagedBundleError(ForkpointError):
     """A bundle's files are missing, or are not what its hash says."""
 
 
-class Training(Record):
-    """What it would take to train the model again."""
-
-    data_hash: str
-    origin: Origin
-    config: RegionsConfig
-    seed: int
-    forkpoint_version: str
-    flow: dict[str, int]
-    counts: dict[str, int]
-    candidates: tuple[str, ...]
-    adjusted_text: tuple[str, ...]
-    selected: tuple[str, ...]
-
-
-class Manifest(Record):
-    format_version: int = FORMAT_VERSION
-    method: Literal["regions"] = "regions"
-    model: RegionModel
-    training: Training
-    arrays: dict[Annotated[str, StringConstraints(pattern=r"^[a-z_]+$")], str]
-    """The SHA-256 of each `NAME.npy`, so that the manifest's own hash covers the whole bundle."""
-
-
 @dataclass(frozen=True)
 class Bundle:
     files: dict[str, bytes]
     manifest: Manifest
 
     @classmethod
-    def of(cls, model: RegionModel, training: Training, arrays: dict[str, Floats]) -> Self:
+    def of(cls, model: RegionModel | StoredRegime, training: Training, arrays: Mapping[str, NDArray[Any]]) -> Self:
         saved = {}
         for name, array in arrays.items():
             np.save(buffer := io.BytesIO(), array, allow_pickle=False)
             saved[name] = buffer.getvalue()
-        manifest = Manifest(
-            model=model, training=training, arrays={name: _sha256(data) for name, data in saved.items()}
-        )
+        method = "regions" if isinstance(model, RegionModel) else "relive"
+        hashes = {name: _sha256(data) for name, data in saved.items()}
+        manifest = MANIFESTS.validate_python({"method": method, "model": model, "training": training, "arrays": hashes})
         files = {f"{name}.npy": data for name, data in saved.items()}
         return cls({MANIFEST: manifest.model_dump_json(indent=1).encode(), **files}, manifest)
 
@@ -81,7 +66,7 @@ class Bundle:
             if (folder / CHECKSUM).read_bytes().split()[:1] != [_sha256(files[MANIFEST]).encode()]:
                 raise DamagedBundleError(f"{damaged}: {MANIFEST} does not match its hash")
             require_format(f"the bundle in {folder}", json.loads(files[MANIFEST]).get("format_version"), FORMAT_VERSION)
-            manifest = Manifest.model_validate_json(files[MANIFEST])
+            manifest = MANIFESTS.validate_json(files[MANIFEST])
             files |= {f"{name}.npy": (folder / f"{name}.npy").read_bytes() for name in manifest.arrays}
         except ValidationError as error:
             raise DamagedBundleError(f"{damaged}: {describe_invalid(error)}") from None
@@ -104,18 +89,53 @@ class Bundle:
 
     @property
     def model(self) -> RegionModel:
+        if self.manifest.method != "regions":
+            raise ForkpointError("that version is a treatment regime, and has no decision regions")
         return self.manifest.model
 
-    def array(self, name: str) -> Floats:
+    @cached_property
+    def regime(self) -> "Regime":
+        from forkpoint.relive.storage import unpack  # Only a regime needs Numba to answer.
+
+        if self.manifest.method != "relive":
+            raise ForkpointError("that version is a model of decision regions, not a treatment regime")
+        return unpack(self.manifest.model, self.array)
+
+    @property
+    def spec(self) -> FeatureSpec | None:
+        return self._about.spec
+
+    @property
+    def can_alert(self) -> bool:
+        return self._about.can_alert
+
+    @property
+    def _about(self) -> RegionModel | Setting:
+        return self.manifest.model if self.manifest.method == "regions" else self.manifest.model.setting
+
+    def predict(self, table: "DecisionTable | pd.DataFrame") -> "pd.DataFrame":
+        from forkpoint.regions.prediction import predict  # A service needs no pandas.
+
+        return predict(self.model, table) if self.manifest.method == "regions" else self.regime.predict(table)
+
+    def array(self, name: str) -> NDArray[Any]:
         return np.asarray(np.load(io.BytesIO(self.files[f"{name}.npy"]), allow_pickle=False))
 
-    def require_alerting(self, name: object) -> Self:
-        if not self.model.can_alert:
+    def require_alerting(self, name: object, method: Method = "regions") -> Self:
+        if self.manifest.method != method:
+            fault = (
+                "is a regime, which --regime serves beside a region model" if method == "regions" else "is no regime"
+            )
+            raise ForkpointError(f"{name} {fault}")
+        if not self.can_alert:
             raise ForkpointError(f"{name} {CANNOT_ALERT}; train on a cohort")
         return self
 
-    def served(self) -> ServedModel:
-        return ServedModel(self.model, self.hash, from_records=self.manifest.training.origin == "records")
+    def served(self) -> Served:
+        from_records = self.manifest.training.origin == "records"
+        if self.manifest.method == "regions":
+            return ServedModel(self.model, self.hash, from_records=from_records)
+        return ServedRegime(lambda: self.regime, self.hash, from_records=from_records)
 
 
 def _sha256(data: bytes) -> str:

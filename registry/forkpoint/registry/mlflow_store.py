@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
@@ -14,19 +14,20 @@ from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.registry.bundle import Bundle, DamagedBundleError
 from forkpoint.registry.isolation import isolate_mlflow
 from forkpoint.registry.references import Alias, Version
-from forkpoint.registry.run_record import metrics_of, parameters_of, tags_of
+from forkpoint.registry.run_record import metrics_of, parameters_of, tags_of, with_allowed_names
 from forkpoint.registry.settings import Settings
 
 isolate_mlflow()
 
 import mlflow.pyfunc  # noqa: E402
 from mlflow import MlflowClient  # noqa: E402
-from mlflow.entities import Metric, Param  # noqa: E402
+from mlflow.entities import Metric, Param, RunInfo  # noqa: E402
 from mlflow.entities.model_registry import ModelVersion  # noqa: E402
 from mlflow.exceptions import MlflowException  # noqa: E402
 from mlflow.models import Model  # noqa: E402
 
 EXPERIMENT = "forkpoint"
+LONGEST_PARAMETER = 6000
 MODEL_FOLDER = "model"
 BUNDLE_FOLDER = "bundle"
 
@@ -44,12 +45,7 @@ class MlflowStore:
     def register(self, name: str, bundle: Bundle, seconds: float) -> Version:
         """Log a finished run, and make its bundle the next version of `name`."""
         with self._explained(), tempfile.TemporaryDirectory() as scratch:
-            run = self._client.create_run(self._experiment, tags=tags_of(bundle), run_name=name).info
-            self._client.log_batch(
-                run.run_id,
-                metrics=[Metric(key, value, run.start_time, 0) for key, value in metrics_of(bundle, seconds).items()],
-                params=[Param(key, value) for key, value in parameters_of(bundle).items()],
-            )
+            run = self._start_run(name, tags_of(bundle), parameters_of(bundle), metrics_of(bundle, seconds))
             bundle.save(Path(scratch) / BUNDLE_FOLDER)
             flavours = Model(artifact_path=MODEL_FOLDER, run_id=run.run_id)
             mlflow.pyfunc.add_to_model(flavours, loader_module="forkpoint.registry.pyfunc", data=BUNDLE_FOLDER)
@@ -65,6 +61,17 @@ class MlflowStore:
                 source = f"{run.artifact_uri}/{MODEL_FOLDER}"
                 created = self._client.create_model_version(name, source, run.run_id, tags_of(bundle))
         return Version(name, int(created.version))
+
+    def log_study(
+        self, name: str, settings: Mapping[str, object], metrics: Mapping[str, float], files: list[Path]
+    ) -> str:
+        """Returns the run's id."""
+        with self._explained():
+            run = self._start_run(name, {"study": name}, settings, metrics)
+            for file in files:
+                self._client.log_artifact(run.run_id, str(file))
+            self._client.set_terminated(run.run_id)
+        return str(run.run_id)
 
     def fetch(self, version: Version) -> Bundle:
         with self._explained(), tempfile.TemporaryDirectory() as scratch:
@@ -91,7 +98,9 @@ class MlflowStore:
         token = None
         with self._explained():
             while True:
-                page = self._client.search_model_versions("tags.method = 'regions'", max_results=1000, page_token=token)
+                page = self._client.search_model_versions(
+                    "tags.bundle_hash LIKE '%'", max_results=1000, page_token=token
+                )
                 found += page
                 if not (token := page.token):
                     return sorted(found, key=lambda version: (version.name, int(version.version)))
@@ -99,6 +108,17 @@ class MlflowStore:
     def mirror(self, alias: Alias, version: Version) -> None:
         with self._explained():
             self._client.set_registered_model_alias(alias.name, alias.alias, str(version.number))
+
+    def _start_run(
+        self, name: str, tags: dict[str, str], settings: Mapping[str, object], metrics: Mapping[str, float]
+    ) -> RunInfo:
+        run: RunInfo = self._client.create_run(self._experiment, tags=tags, run_name=name).info
+        self._client.log_batch(
+            run.run_id,
+            metrics=[Metric(key, value, run.start_time, 0) for key, value in with_allowed_names(metrics).items()],
+            params=[Param(key, str(value)[:LONGEST_PARAMETER]) for key, value in settings.items()],
+        )
+        return run
 
     def _find_experiment(self) -> str:
         if experiment := self._client.get_experiment_by_name(EXPERIMENT):

@@ -13,6 +13,7 @@ from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.base.files import staged
 from forkpoint.registry.bundle import Bundle, DamagedBundleError
 from forkpoint.registry.ledger import Ledger
+from forkpoint.registry.manifest import Method
 from forkpoint.registry.references import CHAMPION, Alias, Version, check_alias, check_name, parse_model
 from forkpoint.registry.settings import Settings
 
@@ -26,8 +27,10 @@ class Listed(NamedTuple):
     aliases: list[str]
     created: str
     origin: str
-    regions: int
-    regions_with_advice: int
+    method: str
+    regions: int | None
+    regions_with_advice: int | None
+    """Both are None for a regime."""
 
 
 class Registry:
@@ -53,12 +56,12 @@ class Registry:
             f"no version of {named.name} is {named.alias}; see `forkpoint models list` and `forkpoint models promote`"
         )
 
-    def alerting_version(self, model: str) -> Version:
+    def alerting_version(self, model: str, method: Method = "regions") -> Version:
         """As `resolve`. If an alias's version is damaged or cannot raise alerts, the last before it that can."""
         named, faults = parse_model(model), []
         for version in [self.resolve(model), *(self.ledger.history(named)[1:] if isinstance(named, Alias) else ())]:
             try:
-                self.load(version).require_alerting(version)
+                self.load(version).require_alerting(version, method)
             except ForkpointError as error:
                 faults.append(error)
             else:
@@ -87,8 +90,8 @@ class Registry:
                 aliases.get(Version(found.name, int(found.version)), []),
                 datetime.fromtimestamp(found.creation_timestamp / 1000, UTC).isoformat(timespec="seconds"),
                 found.tags["origin"],
-                int(found.tags["regions"]),
-                int(found.tags["regions_with_advice"]),
+                found.tags["method"],
+                *(int(found.tags[key]) if key in found.tags else None for key in ("regions", "regions_with_advice")),
             )
             for found in self.store.versions()
         ]

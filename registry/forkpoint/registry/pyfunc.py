@@ -4,17 +4,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from forkpoint.regions.prediction import predict
 from forkpoint.registry.bundle import Bundle
 
 
 class BundleModel:
     def __init__(self, bundle: Bundle) -> None:
-        self._model = bundle.model
+        self._bundle = bundle
 
     def predict(self, table: pd.DataFrame) -> pd.DataFrame:
         """What `forkpoint predict` writes for these rows of a decision table."""
-        return predict(self._model, table)
+        return self._bundle.predict(table)
 
 
 def _load_pyfunc(path: str) -> BundleModel:

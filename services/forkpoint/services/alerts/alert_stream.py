@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 import redis
 from google.protobuf.json_format import MessageToDict
 
-from forkpoint.alerting.alert import Alert
+from forkpoint.alerting.alert import Advice, Alert
 from forkpoint.services.alerts.keys import ALERTS
 from forkpoint.services.rpc.wire import guidance_to
 from forkpoint.v1 import alerts_pb2
@@ -18,7 +18,7 @@ StreamEntry: TypeAlias = tuple[bytes, dict[bytes, bytes]]
 PAGE = 1000
 
 
-def alert_dict(alert: Alert) -> AlertJson:
+def alert_dict(alert: Alert | Advice) -> AlertJson:
     """The JSON form of a `forkpoint.v1.Alert`."""
     message = alerts_pb2.Alert(
         id=alert.id,
@@ -28,21 +28,23 @@ def alert_dict(alert: Alert) -> AlertJson:
         simulated=alert.feed.simulated,
         model=alert.model,
         bundle_hash=alert.bundle_hash,
-        region=alert.guidance.region,
-        rule=alert.rule,
-        values=[
-            alerts_pb2.Reading(name=f.name, label=f.label, unit=f.unit, value=None if math.isnan(value) else value)
-            for f, value in alert.values
-        ],
-        guidance=guidance_to(alert.guidance),
         text=alert.text,
         episode=alert.episode,
     )
+    if isinstance(alert, Advice):
+        message.guidance.advice, message.guidance.why_no_advice = alert.advice, alert.why_no_advice
+        message.q_values.update(alert.q_values)
+    else:
+        message.region, message.rule = alert.guidance.region, alert.rule
+        message.guidance.CopyFrom(guidance_to(alert.guidance))
+        for feature, value in alert.values:
+            measured = None if math.isnan(value) else value
+            message.values.add(name=feature.name, label=feature.label, unit=feature.unit, value=measured)
     message.time.FromMicroseconds(alert.time)
     return MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
 
 
-def alert_json(alert: Alert) -> str:
+def alert_json(alert: Alert | Advice) -> str:
     return json.dumps(alert_dict(alert), separators=(",", ":"))
 
 

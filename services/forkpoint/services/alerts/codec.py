@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from forkpoint.alerting.entry_rule import Presence
 from forkpoint.alerting.messages import Entry, EventRow, Feed, Message, ModelChange, StayMessage, Tick
 from forkpoint.alerting.monitor import Stay, StayKey
+from forkpoint.alerting.regime_watch import Course
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import HOUR
 from forkpoint.cohort.concepts import catalogue
@@ -31,7 +32,12 @@ ONLY_REAL_PATIENTS = f"the feed named {LIVE} is only for real patients, as they 
 def encode_entry(entry: Entry) -> bytes:
     names = _concept_names()
     encoded = log_pb2.Entry(
-        feed=entry.feed.name, simulated=entry.feed.simulated, model=entry.model, bundle_hash=entry.bundle_hash
+        feed=entry.feed.name,
+        simulated=entry.feed.simulated,
+        model=entry.model,
+        bundle_hash=entry.bundle_hash,
+        regime=entry.regime,
+        regime_hash=entry.regime_hash,
     )
     for message in entry.messages:
         if isinstance(message, StayMessage):
@@ -50,7 +56,7 @@ def encode_entry(entry: Entry) -> bytes:
         elif isinstance(message, Tick):
             encoded.messages.add(clock=message.clock, tick=True)
         else:
-            encoded.messages.add(new_model=message.model)
+            encoded.messages.add(new_model=message.model, new_regime=message.regime)
     return encoded.SerializeToString()
 
 
@@ -69,8 +75,8 @@ def decode_entry(shard: Shard, entry_id: bytes, data: bytes | None) -> tuple[Ent
             messages.append(_message(shard, message, arrival if shard.lane == LIVE else message.clock, faults))
         except ForkpointError as error:
             faults.append(str(error))
-    pinned = encoded.bundle_hash if encoded.model else ""
-    return Entry(Feed(encoded.feed, encoded.simulated), encoded.model, messages, pinned), list(dict.fromkeys(faults))
+    pinned = encoded.model and encoded.bundle_hash, encoded.regime, encoded.regime and encoded.regime_hash
+    return Entry(Feed(encoded.feed, encoded.simulated), encoded.model, messages, *pinned), list(dict.fromkeys(faults))
 
 
 def encode_key(key: StayKey) -> str:
@@ -83,12 +89,16 @@ def decode_key(data: bytes) -> StayKey:
 
 
 def encode_stay(stay: Stay) -> bytes:
-    return log_pb2.StayState(features=stay.features, clock=stay.clock, **stay.presence._asdict()).SerializeToString()
+    course = log_pb2.CourseState(**stay.course._asdict()) if stay.course.features else None
+    state = log_pb2.StayState(features=stay.features, clock=stay.clock, course=course, **stay.presence._asdict())
+    return state.SerializeToString()
 
 
 def decode_stay(data: bytes) -> Stay:
     state = log_pb2.StayState.FromString(data)
-    return Stay(state.features, state.clock, Presence(state.model, state.region, state.episodes))
+    kept = state.course
+    course = Course(kept.features, kept.complete_from, kept.decided_at) if kept.features else Course()
+    return Stay(state.features, state.clock, Presence(state.model, state.region, state.episodes), course)
 
 
 def _parsed(shard: Shard, data: bytes | None) -> log_pb2.Entry:
@@ -103,8 +113,9 @@ def _parsed(shard: Shard, data: bytes | None) -> log_pb2.Entry:
     if encoded.feed == LIVE and (encoded.simulated or shard.lane != LIVE):
         raise ForkpointError(ONLY_REAL_PATIENTS)
     if shard.lane != LIVE:
-        parse_version(encoded.model)
-    elif encoded.model:
+        for version in filter(None, (encoded.model, encoded.regime)) if encoded.regime else [encoded.model]:
+            parse_version(version)
+    elif encoded.model or encoded.regime:
         raise ForkpointError("a live entry cannot choose its model")
     return encoded
 
@@ -112,7 +123,9 @@ def _parsed(shard: Shard, data: bytes | None) -> log_pb2.Entry:
 def _message(shard: Shard, message: log_pb2.Message, clock: int, faults: list[str]) -> Message:
     kind = message.WhichOneof("kind")
     if kind == "new_model" and shard.lane == LIVE:
-        return ModelChange(str(parse_version(message.new_model)))
+        return ModelChange(
+            str(parse_version(message.new_model)), message.new_regime and str(parse_version(message.new_regime))
+        )
     if not EARLIEST <= clock <= LATEST - FURTHEST_AHEAD:
         raise ForkpointError("a message's clock is not between the years 1900 and 3000")
     if kind == "tick":

@@ -1,7 +1,7 @@
 -- Commits one batch of a shard: stay state, alerts, dead letters and progress, all or nothing.
 -- Redis does not roll a script back, so every check comes before the first write.
 local lease, progress, events, stays, closed, alerts, dead = unpack(KEYS)
-local worker, from, to, model, lease_ms, log_ms, closed_ms = unpack(ARGV, 1, 7)
+local worker, from, to, model, regime, lease_ms, log_ms, closed_ms = unpack(ARGV, 1, 8)
 
 -- A lapsed lease that nobody took is still ours. The cursor shows whether anyone did, and whether this is a repeat.
 if (redis.call('GET', lease) or worker) ~= worker or (redis.call('HGET', progress, 'cursor') or '0-0') ~= from then
@@ -15,7 +15,7 @@ for key, expected in pairs({[events] = 'stream', [stays] = 'hash', [closed] = 'z
 end
 
 -- The rest of ARGV is four sections, each a count and then that many rows.
-local at = 8
+local at = 9
 local function each(width, write)
     local rows = tonumber(ARGV[at])
     for row = 0, rows - 1 do
@@ -40,7 +40,7 @@ end)
 each(3, function(entry_id, reason, entry)
     redis.call('XADD', dead, '*', 'stream', events, 'entry_id', entry_id, 'reason', reason, 'entry', entry)
 end)
-redis.call('HSET', progress, 'cursor', to, 'model', model)
+redis.call('HSET', progress, 'cursor', to, 'model', model, 'regime', regime)
 
 -- Only entries that are both processed and old are dropped.
 local oldest_kept = math.min(tonumber(string.match(to, '%d+')), now - log_ms)

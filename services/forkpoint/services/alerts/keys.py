@@ -37,7 +37,7 @@ class Shard(NamedTuple):
         return cls(lane, zlib.crc32(stay_id.encode()) % SHARDS)
 
     def key(self, what: str) -> str:
-        """The shard's `events`, its `progress` (cursor and model), open `stays`, `closed` stays, or `lease`."""
+        """The shard's `events`, its `progress` (cursor and versions), open `stays`, `closed` stays, or `lease`."""
         return f"forkpoint:{what}:{self.lane}:{self.number}"
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import redis
 
-from forkpoint.alerting.messages import Feed
+from forkpoint.alerting.messages import Feed, ModelChange
 from forkpoint.alerting.monitor import Outcome, Stay, StayKey
 from forkpoint.services.alerts import codec
 from forkpoint.services.alerts.alert_stream import alert_json
@@ -31,7 +31,7 @@ class DeadLetter(NamedTuple):
 @dataclass(frozen=True)
 class Stored:
     cursor: bytes
-    model: str
+    serving: ModelChange
     stays: dict[Feed, dict[str, Stay]]
 
 
@@ -57,14 +57,15 @@ class ShardStore:
         for key, state in states.items():
             feed, stay_id = codec.decode_key(key)
             stays.setdefault(feed, {})[stay_id] = codec.decode_stay(state)
-        return Stored(progress.get(b"cursor", b"0-0"), progress.get(b"model", b"").decode(), stays)
+        serving = ModelChange(*(progress.get(field, b"").decode() for field in (b"model", b"regime")))
+        return Stored(progress.get(b"cursor", b"0-0"), serving, stays)
 
     def closed_among(self, shard: Shard, stays: Sequence[StayKey]) -> set[StayKey]:
         scores = self._client.zmscore(shard.key("closed"), [codec.encode_key(stay) for stay in stays]) if stays else []
         return {stay for stay, score in zip(stays, scores, strict=True) if score is not None}
 
     def commit(
-        self, shard: Shard, start: bytes, end: bytes, model: str, outcome: Outcome, dead: Sequence[DeadLetter]
+        self, shard: Shard, start: bytes, end: bytes, serving: ModelChange, outcome: Outcome, dead: Sequence[DeadLetter]
     ) -> bool:
         """Write what the entries after `start`, up to `end`, led to. False if that is no longer ours to write."""
         sections: list[Sequence[Sequence[str | bytes]]] = [
@@ -73,7 +74,7 @@ class ShardStore:
             [(alert.id, alert.stay_id, alert.kind, alert_json(alert)) for alert in outcome.alerts],
             dead,
         ]
-        arguments: list[str | bytes | int] = [self._worker, start, end, model, LEASE_MS, LOG_KEPT_MS, CLOSED_KEPT_MS]
+        arguments: list[str | bytes | int] = [self._worker, start, end, *serving, LEASE_MS, LOG_KEPT_MS, CLOSED_KEPT_MS]
         for rows in sections:
             arguments += [len(rows), *chain.from_iterable(rows)]
         keys = [*map(shard.key, ("lease", "progress", "events", "stays", "closed")), ALERTS, DEAD_LETTERS]

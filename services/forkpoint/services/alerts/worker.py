@@ -39,18 +39,20 @@ class _Held:
 
 
 class Worker:
-    def __init__(self, client: redis.Redis, decider: Decider, model: str, champion: Callable[[], str]) -> None:
-        """`model` decides live events until `champion` names another. With an empty one, it takes only replays."""
+    def __init__(
+        self, client: redis.Redis, decider: Decider, serving: ModelChange, champion: Callable[[], ModelChange]
+    ) -> None:
+        """`serving` decides live events until `champion` names others. With no model, it takes only replays."""
         self._client, self._decider, self._champion = client, decider, champion
         self._store = ShardStore(client)
-        self._lanes = [LIVE, REPLAY] if model else [REPLAY]
-        self._model = model
+        self._lanes = [LIVE, REPLAY] if serving.model else [REPLAY]
+        self._serving = serving
         self._held: dict[Shard, _Held] = {}
         self._next_chores = self._next_tick = 0.0
         self._complaints: dict[str, float] = {}
 
     def run(self, stop: threading.Event) -> None:
-        log.info("the alert worker is running%s", f" with {self._model}" if self._model else " for replays")
+        log.info("the alert worker is running%s", f" with {self._serving}" if self._serving.model else " for replays")
         while not stop.is_set():
             try:
                 self.step()
@@ -85,9 +87,9 @@ class Worker:
 
     def _process(self, shard: Shard, held: _Held, raw: list[StreamEntry]) -> bool:
         monitor = held.monitor
-        if monitor.model and self._is_lost(monitor.model):
-            self._complain(f"the services no longer have {monitor.model}, so waiting events go to {self._model}")
-            monitor.model = self._model
+        if lost := next(filter(self._is_lost, monitor.serving), None):
+            self._complain(f"the services no longer have {lost}, so waiting events go to {self._serving}")
+            monitor.serving = self._serving
         decoded = [codec.decode_entry(shard, entry_id, fields.get(codec.FIELD)) for entry_id, fields in raw]
         strangers = {
             (entry.feed, message.stay_id)
@@ -107,7 +109,7 @@ class Worker:
             if faults:
                 dead.append(DeadLetter(entry_id, "; ".join(faults), fields.get(codec.FIELD, b"")))
         outcome = monitor.process(entries, closed)
-        if not self._store.commit(shard, held.cursor, raw[-1][0], monitor.model, outcome, dead):
+        if not self._store.commit(shard, held.cursor, raw[-1][0], monitor.serving, outcome, dead):
             return False
         held.cursor = raw[-1][0]
         if dead:
@@ -115,16 +117,21 @@ class Worker:
         return True
 
     def _model_fault(self, entry: Entry) -> str | None:
-        for model in (entry.model, *(message.model for message in entry.messages if isinstance(message, ModelChange))):
-            if model and self._is_lost(model):
-                return f"the services have no model {model}"
-        if entry.bundle_hash and entry.bundle_hash != self._decider.describe(entry.model).bundle_hash:
-            return f"the services' {entry.model} comes from another registry"
+        changes = [message for message in entry.messages if isinstance(message, ModelChange)]
+        for change in (ModelChange(entry.model, entry.regime), *changes):
+            if lost := next(filter(self._is_lost, change), None):
+                return f"the services have no model {lost}"
+            for version, is_regime in ((change.model, False), (change.regime, True)):
+                if version and change != self._serving and self._decider.describe(version).is_regime != is_regime:
+                    return f"{version} is {'no' if is_regime else 'a'} regime"
+        for version, expected in ((entry.model, entry.bundle_hash), (entry.regime, entry.regime_hash)):
+            if expected and expected != self._decider.describe(version).bundle_hash:
+                return f"the services' {version} comes from another registry"
         return None
 
     def _is_lost(self, model: str) -> bool:
         """Whether waiting for this version would block a shard for ever. The champion is worth waiting for."""
-        if model == self._model:
+        if not model or model in self._serving:
             return False
         try:
             self._decider.describe(model)
@@ -145,25 +152,26 @@ class Worker:
         for shard, held in self._held.items():
             if shard.lane != LIVE:
                 continue
-            if changed := held.monitor.model != self._model:
-                self._append(shard, Feed(LIVE, False), ModelChange(self._model))
+            if changed := held.monitor.serving != self._serving:
+                self._append(shard, Feed(LIVE, False), self._serving)
             if ticking or changed:
                 for feed in held.monitor.stays:
                     self._append(shard, feed, Tick(0))
 
     def _follow_champion(self) -> None:
         try:
-            if (model := self._champion()) != self._model:
-                self._decider.describe(model)
-                log.info("switching from %s to %s", self._model, model)
-                self._model = model
+            if (serving := self._champion()) != self._serving:
+                for version in filter(None, serving):
+                    self._decider.describe(version)
+                log.info("switching from %s to %s", self._serving, serving)
+                self._serving = serving
         except ForkpointError as error:
-            self._complain(f"staying with {self._model}: {error}")
+            self._complain(f"staying with {self._serving}: {error}")
 
     def _load(self, shard: Shard) -> _Held:
         stored = self._store.load(shard)
-        model = stored.model or (self._model if shard.lane == LIVE else "")
-        return _Held(stored.cursor, Monitor(self._decider, model, stored.stays))
+        model, regime = stored.serving if stored.serving.model or shard.lane != LIVE else self._serving
+        return _Held(stored.cursor, Monitor(self._decider, model, stored.stays, regime))
 
     def _append(self, shard: Shard, feed: Feed, message: Message) -> None:
         self._client.xadd(shard.key("events"), {codec.FIELD: codec.encode_entry(Entry(feed, "", [message]))})

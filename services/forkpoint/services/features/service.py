@@ -8,7 +8,8 @@ from functools import partial
 import grpc
 import numpy as np
 
-from forkpoint.alerting.served import ServedModel
+from forkpoint.alerting.served import Served, ServedModel, as_regime, as_regions
+from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import offsets_of
 from forkpoint.features.events import Arrivals, concept_id, make_events
@@ -17,7 +18,15 @@ from forkpoint.services.rpc import wire
 from forkpoint.services.rpc.catalog import Catalog
 from forkpoint.services.rpc.channels import LARGEST_MESSAGE
 from forkpoint.services.rpc.server import run_server
-from forkpoint.v1.features_pb2 import ExtractRequest, ExtractResponse, NamedFeatures, OneStay
+from forkpoint.v1.features_pb2 import (
+    ExtractRequest,
+    ExtractResponse,
+    NamedFeatures,
+    OneStay,
+    SummariseRequest,
+    SummariseResponse,
+    Summary,
+)
 from forkpoint.v1.features_pb2_grpc import FeatureServiceServicer, add_FeatureServiceServicer_to_server
 
 
@@ -26,7 +35,7 @@ class FeatureService(FeatureServiceServicer):
         self._catalog = catalog
 
     def Extract(self, request: ExtractRequest, context: grpc.ServicerContext) -> ExtractResponse:
-        served = self._catalog.find(request.model)
+        served = as_regions(self._catalog.find(request.model))
         engine = served.engine
         if request.HasField("stay"):
             states, arrivals = [request.stay.state], _arrivals_of(request.stay, served)
@@ -56,6 +65,22 @@ class FeatureService(FeatureServiceServicer):
     ) -> Iterator[ExtractResponse]:
         return (self.Extract(request, context) for request in requests)
 
+    def Summarise(self, request: SummariseRequest, context: grpc.ServicerContext) -> SummariseResponse:
+        served = as_regime(self._catalog.find(request.model))
+        if request.HasField("batch"):
+            arrivals, after = wire.arrivals_from(request.batch), np.array(request.after, np.int64)
+            return wire.summarised_to(request.model, served.summarise(list(request.batch.states), arrivals, after))
+        from forkpoint.services.features.rows import history_from  # Only a regime needs pandas.
+
+        histories, stage = history_from(request.history, served.regime.setting)
+        summary = Summary(stage=stage, features=served.features(histories, stage, np.zeros(1, np.int64))[0].tolist())
+        return SummariseResponse(model=request.model, summaries=[summary], names=served.names(stage))
+
+    def SummariseStream(
+        self, requests: Iterator[SummariseRequest], context: grpc.ServicerContext
+    ) -> Iterator[SummariseResponse]:
+        return (self.Summarise(request, context) for request in requests)
+
 
 def serve(registry: Registry, port: int, stop: threading.Event) -> None:
     catalog = Catalog(registry, _warm_up)
@@ -63,9 +88,11 @@ def serve(registry: Registry, port: int, stop: threading.Event) -> None:
     run_server("forkpoint.v1.FeatureService", attach, catalog, port, stop)
 
 
-def _warm_up(served: ServedModel) -> None:
+def _warm_up(served: Served) -> None:
     """The first call loads or compiles the engine, which no patient should wait for."""
-    if served.model.can_alert:
+    if isinstance(served, ServedRegime):
+        served.warm_up_summaries()
+    elif served.model.can_alert:
         served.engine.warm_up()
 
 

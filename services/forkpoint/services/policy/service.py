@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 
 import grpc
+import numpy as np
 
-from forkpoint.alerting.served import ServedModel
+from forkpoint.alerting.served import ServedModel, as_regime, as_regions
+from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError
 from forkpoint.registry.models import Registry
 from forkpoint.services.rpc import wire
 from forkpoint.services.rpc.catalog import Catalog
 from forkpoint.services.rpc.server import run_server
-from forkpoint.v1.policy_pb2 import Guidance, LookUpRequest, LookUpResponse
+from forkpoint.v1.policy_pb2 import AdviseRequest, AdviseResponse, Guidance, LookUpRequest, LookUpResponse
 from forkpoint.v1.policy_pb2_grpc import PolicyServiceServicer, add_PolicyServiceServicer_to_server
 
 
@@ -21,7 +23,7 @@ class PolicyService(PolicyServiceServicer):
         self._catalog = catalog
 
     def LookUp(self, request: LookUpRequest, context: grpc.ServicerContext) -> LookUpResponse:
-        served = self._catalog.find(request.model)
+        served = as_regions(self._catalog.find(request.model))
         if request.unfamiliar and len(request.unfamiliar) != len(request.regions):
             raise ForkpointError("unfamiliar must be empty, or have one value for each region")
         distinct: dict[tuple[int, bool], int] = {}
@@ -35,9 +37,23 @@ class PolicyService(PolicyServiceServicer):
     ) -> Iterator[LookUpResponse]:
         return (self.LookUp(request, context) for request in requests)
 
+    def Advise(self, request: AdviseRequest, context: grpc.ServicerContext) -> AdviseResponse:
+        served = as_regime(self._catalog.find(request.model))
+        width = len(served.names(request.stage))
+        if request.HasField("matrix"):
+            features = wire.matrix_from(request.matrix, width)
+        elif (features := np.array([request.features.values])).size != width:
+            raise ForkpointError(f"stage {request.stage} needs {width} features, not {features.size}")
+        return wire.counsel_to(request.model, served.advise(request.stage, features, request.simulated_feed))
+
+    def AdviseStream(
+        self, requests: Iterator[AdviseRequest], context: grpc.ServicerContext
+    ) -> Iterator[AdviseResponse]:
+        return (self.Advise(request, context) for request in requests)
+
 
 def serve(registry: Registry, port: int, stop: threading.Event) -> None:
-    catalog = Catalog(registry)
+    catalog = Catalog(registry, lambda served: served.warm_up_rules() if isinstance(served, ServedRegime) else None)
     attach = partial(add_PolicyServiceServicer_to_server, PolicyService(catalog))
     run_server("forkpoint.v1.PolicyService", attach, catalog, port, stop)
 

@@ -8,7 +8,7 @@ from functools import partial
 import grpc
 import numpy as np
 
-from forkpoint.alerting.served import ServedModel
+from forkpoint.alerting.served import ServedModel, as_regions
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats
 from forkpoint.regions.model import RegionModel
@@ -25,7 +25,7 @@ class RegionService(RegionServiceServicer):
         self._catalog = catalog
 
     def Assign(self, request: AssignRequest, context: grpc.ServicerContext) -> AssignResponse:
-        served = self._catalog.find(request.model)
+        served = as_regions(self._catalog.find(request.model))
         if request.HasField("named"):
             features = _row_of(request.named.values, served.model)
         elif request.HasField("matrix"):
@@ -51,7 +51,7 @@ class RegionService(RegionServiceServicer):
 
 
 def serve(registry: Registry, port: int, stop: threading.Event) -> None:
-    catalog = Catalog(registry, ServedModel.warm_up)
+    catalog = Catalog(registry, lambda served: served.warm_up() if isinstance(served, ServedModel) else None)
     attach = partial(add_RegionServiceServicer_to_server, RegionService(catalog))
     run_server("forkpoint.v1.RegionService", attach, catalog, port, stop)
 

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from forkpoint.alerting.served import ServedModel
+from forkpoint.alerting.served import Served
 from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.registry.bundle import DamagedBundleError
 from forkpoint.registry.models import Registry
@@ -20,14 +20,14 @@ log = logging.getLogger(__name__)
 class Catalog:
     """A request is answered from memory or this machine's cache. Only `follow` ever waits for MLflow."""
 
-    def __init__(self, registry: Registry, prepare: Callable[[ServedModel], object] = lambda served: None) -> None:
+    def __init__(self, registry: Registry, prepare: Callable[[Served], object] = lambda served: None) -> None:
         self._registry, self._prepare = registry, prepare
-        self._loaded: dict[str, ServedModel] = {}
+        self._loaded: dict[str, Served] = {}
         self._lock = threading.Lock()
         self._missed: deque[Version] = deque(maxlen=MOST_LOADED)
         self._complaints: set[str] = set()
 
-    def find(self, model: str) -> ServedModel:
+    def find(self, model: str) -> Served:
         if served := self._loaded.get(model):
             return served
         version = parse_version(model)
@@ -59,7 +59,7 @@ class Catalog:
                 self._complain(error)
         return None
 
-    def _load(self, version: Version, *, fetch: bool = False) -> ServedModel:
+    def _load(self, version: Version, *, fetch: bool = False) -> Served:
         served = (self._registry.load if fetch else self._registry.cached)(version).served()
         self._prepare(served)
         with self._lock:

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 import grpc
 import numpy as np
 
+from forkpoint.alerting.counsel import Counsel, Summarised
 from forkpoint.alerting.decider import Description
 from forkpoint.alerting.guidance import Guidance
 from forkpoint.base.errors import ForkpointError, NotFoundError
-from forkpoint.base.records import Floats
+from forkpoint.base.records import Floats, Ints
 from forkpoint.features.events import Advanced, Arrivals
 from forkpoint.regions.assignment import Assignment
 from forkpoint.services.ports import Ports
@@ -62,6 +63,17 @@ class RemoteDecider:
         reply = self._call("policy", self._policy.LookUp, request)
         answers = [wire.guidance_from(guidance) for guidance in reply.guidance]
         return [answers[position] for position in reply.answers]
+
+    def summarise(self, regime: str, states: Sequence[bytes], arrivals: Arrivals, after: Ints) -> Summarised:
+        request = features_pb2.SummariseRequest(
+            model=regime, batch=wire.batch_to(list(states), arrivals), after=after.tolist()
+        )
+        return wire.summarised_from(self._call("feature", self._features.Summarise, request))
+
+    def advise(self, regime: str, stage: int, features: Floats, simulated_feed: bool) -> Counsel:
+        matrix = features.astype("<f8", copy=False).tobytes()
+        request = policy_pb2.AdviseRequest(model=regime, stage=stage, matrix=matrix, simulated_feed=simulated_feed)
+        return wire.counsel_from(self._call("policy", self._policy.Advise, request))
 
     def _call(self, service: str, method: Callable[..., Reply], request: Any) -> Reply:
         try:

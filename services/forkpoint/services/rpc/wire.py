@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from forkpoint.alerting.counsel import Counsel, Due, Summarised
 from forkpoint.alerting.decider import Description, Input, Rule
 from forkpoint.alerting.guidance import Guidance
 from forkpoint.base.errors import ForkpointError
@@ -93,3 +94,25 @@ def guidance_from(message: policy_pb2.Guidance) -> Guidance:
         Interval(value=gain.value, low=gain.low, high=gain.high) if message.HasField("advantage") else None,
         message.why_no_advice,
     )
+
+
+def summarised_to(model: str, found: Summarised) -> features_pb2.SummariseResponse:
+    summaries = [features_pb2.Summary(**due._asdict() | {"features": due.features.tolist()}) for due in found.due]
+    return features_pb2.SummariseResponse(
+        model=model, summaries=summaries, states=found.states, discharged=found.discharged.tolist(), memory=found.memory
+    )
+
+
+def summarised_from(reply: features_pb2.SummariseResponse) -> Summarised:
+    due = [Due(it.stay, it.stage, it.time, it.zero, np.array(it.features)) for it in reply.summaries]
+    return Summarised(list(reply.states), np.array(reply.discharged, bool), due, reply.memory)
+
+
+def counsel_to(model: str, counsel: Counsel) -> policy_pb2.AdviseResponse:
+    fields: dict[str, Any] = counsel._asdict() | {"q_values": counsel.q_values.ravel().tolist()}
+    return policy_pb2.AdviseResponse(model=model, **fields)
+
+
+def counsel_from(reply: policy_pb2.AdviseResponse) -> Counsel:
+    q_values = np.array(reply.q_values).reshape(-1, len(reply.actions))
+    return Counsel(reply.actions[:], q_values, reply.advice[:], reply.why_no_advice[:])

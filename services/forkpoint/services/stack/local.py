@@ -30,6 +30,7 @@ class Stack:
     ports: Ports
     model: str | None
     """What decides live events, as the user named it."""
+    regime: str | None = None
 
 
 @contextmanager
@@ -56,7 +57,12 @@ def require_free(settings: Settings) -> None:
 
 @contextmanager
 def running_stack(
-    settings: Settings, command: Sequence[str], model: str | None, ports: Ports, progress: Progress
+    settings: Settings,
+    command: Sequence[str],
+    model: str | None,
+    ports: Ports,
+    progress: Progress,
+    regime: str | None = None,
 ) -> Iterator[tuple[Stack, Supervisor]]:
     """Run the stack, within `reserved`. `command` runs the `forkpoint` program. Call the supervisor's `check` often."""
     wanted = {name: port for name, port in ports._asdict().items() if name != "redis" or not settings.redis_url}
@@ -84,6 +90,7 @@ def running_stack(
             others = set(workers())
             options = [f"--{name}-port={getattr(ports, name)}" for name in SERVICES]
             options.append(f"--model={model}" if model else "--replays-only")
+            options += [f"--regime={regime}"] * bool(regime)
             environment = {**environment, "FORKPOINT_REDIS_URL": url}
             supervisor.start(
                 Child(
@@ -93,9 +100,9 @@ def running_stack(
                     environment,
                 )
             )
-        record = {"redis_url": url, "ports": ports._asdict(), "model": model}
+        record = {"redis_url": url, "ports": ports._asdict(), "model": model, "regime": regime}
         write_private(settings.home / RECORD, json.dumps(record, indent=2))
-        yield Stack(url, ports, model), supervisor
+        yield Stack(url, ports, model, regime), supervisor
 
 
 def find_stack(settings: Settings) -> Stack | None:
@@ -107,7 +114,7 @@ def find_stack(settings: Settings) -> Stack | None:
     except FileNotFoundError:
         return None
     except Timeout:
-        return Stack(record["redis_url"], Ports(**record["ports"]), record["model"])
+        return Stack(record["redis_url"], Ports(**record["ports"]), record["model"], record.get("regime"))
 
 
 def find_redis(settings: Settings) -> str:

@@ -1,0 +1,1 @@
+"""A regression forest, grown on binned features by compiled loops."""

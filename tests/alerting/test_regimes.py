@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from forkpoint.alerting.messages import Entry, Feed, ModelChange
+from forkpoint.alerting.monitor import Monitor
+from forkpoint.alerting.replay import Replay
+from forkpoint.alerting.served import LocalDecider
+from forkpoint.cohort import simulate_icu
+from forkpoint.features import decision_table
+from forkpoint.services.alerts import codec
+from support.models import plain_bundle
+from support.regimes import sepsis_bundle
+
+
+@pytest.fixture(scope="module")
+def septic():
+    return simulate_icu(25, 4, study="sepsis")
+
+
+def replay_of(cohort, bundle):
+    served = {"m/1": plain_bundle().served(), "r/1": bundle.served()}
+    return Replay(cohort, "m/1", "", bundle.spec, ("r/1", "")), LocalDecider(served.__getitem__)
+
+
+def notices(cohort, bundle, feed=None):
+    log, decider = replay_of(cohort, bundle)
+    log.feed = feed or log.feed
+    return [alert for alert in log.offline(decider) if alert.kind != "entered"]
+
+
+def test_the_bedside_gets_what_predict_gives_at_every_decision_and_at_no_other_time(septic):
+    bundle, table = sepsis_bundle(), decision_table(septic, "sepsis")
+    expected = bundle.predict(table)[table.decided].set_index(["stay_id", "time"])
+    found = notices(septic, bundle)
+    assert sorted((it.stay_id, it.hours) for it in found) == sorted(expected.index)
+    advised = [it for it in found if it.kind == "advice"]
+    assert len(advised) > 30
+    for notice in advised:
+        row = expected.loc[notice.stay_id, notice.hours]
+        assert notice.advice == row["recommendation"]
+        assert notice.q_values == pytest.approx({arm: row[f"q_{arm}"] for arm in ("none", "vasopressors")})
+
+
+def test_region_alerts_are_the_same_beside_a_regime_and_batching_and_storage_change_nothing(septic):
+    log, decider = replay_of(septic.select(septic.stays[:4]), sepsis_bundle())
+    messages = [message for entry in log.entries() for message in entry.messages]
+    whole = Monitor(decider, "m/1", regime="r/1").process([Entry(log.feed, "", messages)]).alerts
+    alone = Monitor(decider, "m/1").process([Entry(log.feed, "", messages)]).alerts
+    assert [it.id for it in whole if it.kind == "entered"] == [it.id for it in alone] != []
+    stays, closed, found = {}, set(), []
+    for first in range(0, len(messages), 3):
+        monitor = Monitor(decider, "m/1", stays, "r/1")
+        outcome = monitor.process([Entry(log.feed, "", messages[first : first + 3])], closed)
+        closed, found = closed | outcome.closed, found + outcome.alerts
+        kept = monitor.stays.get(log.feed, {})
+        stays = {log.feed: {key: codec.decode_stay(codec.encode_stay(stay)) for key, stay in kept.items()}}
+    assert sorted((it.id, it.text) for it in found) == sorted((it.id, it.text) for it in whole)
+
+
+def test_a_regime_that_is_served_too_late_to_know_a_patients_history_gives_them_no_advice(septic):
+    log, decider = replay_of(septic.select(septic.stays[:1]), sepsis_bundle())
+    messages = [message for entry in log.entries() for message in entry.messages]
+    onset = next(n for n, message in enumerate(messages) if hasattr(message, "has") and message.has("sepsis_onset"))
+    messages.insert(onset + 9, ModelChange("m/1", "r/1"))
+    found = [
+        it for it in Monitor(decider, "m/1").process([Entry(log.feed, "", messages)]).alerts if it.kind != "entered"
+    ]
+    assert found
+    assert all("early enough" in it.why_no_advice and it.episode > 1 for it in found)
+
+
+@pytest.mark.parametrize(
+    ("bundle", "feed", "reason"),
+    [({"least_gain": -0.1}, None, "no gain over observed care is shown"), ({}, Feed("live", False), "real records")],
+)
+def test_advice_is_withheld_without_a_gain_and_from_real_patients_if_learned_from_simulated_ones(
+    septic, bundle, feed, reason
+):
+    found = notices(septic, sepsis_bundle(**bundle), feed)
+    assert {(it.kind, it.advice, len(it.q_values)) for it in found} == {("no_advice", "", 0)}
+    assert sum(reason in it.text for it in found) > 30
+
+
+def test_advice_to_stop_a_vasopressor_or_to_leave_a_very_low_map_is_withheld(septic):
+    bundle, table = sepsis_bundle(origin="records"), decision_table(septic, "sepsis")
+    served, first = bundle.served(), table.frame[table.frame["time"] == 0].reset_index(drop=True)
+    row = first.iloc[(bundle.predict(first)["recommendation"] == "none").argmax()]
+    summaries = [row[name.partition(":")[0]] for name in served.names(0)[:-2]]
+    features = np.array([[*summaries, *now] for now in ((0, 70), (1, 70), (0, 50), (0, np.nan))], float)
+    counsel = served.advise(0, features, simulated_feed=False)
+    assert counsel.advice == ["none", "", "", ""]
+    assert pd.Series(counsel.why_no_advice).str.extract("(stop|under 55)")[0].tolist()[1:] == [
+        "stop",
+        "under 55",
+        "under 55",
+    ]
