@@ -2,12 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forkpoint.alerting.messages import Entry, Feed, ModelChange
+from forkpoint.alerting.messages import Entry, Feed, ModelChange, StayMessage, Tick
 from forkpoint.alerting.monitor import Monitor
 from forkpoint.alerting.replay import Replay
 from forkpoint.alerting.served import LocalDecider
+from forkpoint.base.records import HOUR, MINUTE
 from forkpoint.cohort import simulate_icu
 from forkpoint.features import decision_table
+from forkpoint.features.events import concept_id
 from forkpoint.services.alerts import codec
 from support.models import plain_bundle
 from support.regimes import sepsis_bundle
@@ -86,8 +88,8 @@ def test_advice_to_stop_a_vasopressor_or_to_leave_a_very_low_map_is_withheld(sep
     bundle, table = sepsis_bundle(origin="records"), decision_table(septic, "sepsis")
     served, first = bundle.served(), table.frame[table.frame["time"] == 0].reset_index(drop=True)
     row = first.iloc[(bundle.predict(first)["recommendation"] == "none").argmax()]
-    summaries = [row[name.partition(":")[0]] for name in served.names(0)[:-2]]
-    features = np.array([[*summaries, *now] for now in ((0, 70), (1, 70), (0, 50), (0, np.nan))], float)
+    summaries = [row[name.partition(":")[0]] for name in served.names(0)[:-3]]
+    features = np.array([[*summaries, *now] for now in ((0, 70, 0), (1, 70, 0), (0, 50, 0), (0, np.nan, 0))], float)
     counsel = served.advise(0, features, simulated_feed=False)
     assert counsel.advice == ["none", "", "", ""]
     assert pd.Series(counsel.why_no_advice).str.extract("(stop|under 55)")[0].tolist()[1:] == [
@@ -95,3 +97,45 @@ def test_advice_to_stop_a_vasopressor_or_to_leave_a_very_low_map_is_withheld(sep
         "under 55",
         "under 55",
     ]
+
+
+def after_onset(septic, script, batched=True):
+    """The notices for one stay. `script` makes its log from messages up to the onset, of the onset, and of others."""
+    log, decider = replay_of(septic.select(septic.stays[:1]), sepsis_bundle())
+    events = [event for entry in log.entries() for it in entry.messages for event in getattr(it, "events", ())]
+    onset = next(event for event in events if event[3] == concept_id("sepsis_onset"))
+    past, zero = [event for event in events if event[1] <= onset[1] and event != onset], onset[1]
+
+    def at(minutes, *known, **values):
+        clock = zero + minutes * MINUTE
+        return StayMessage(clock, "s", [*known, *((clock, clock, v, concept_id(k), 0) for k, v in values.items())])
+
+    monitor, messages = Monitor(decider, "m/1", regime="r/1"), script(at, past, onset, zero)
+    batches = [messages] if batched else [[message] for message in messages]
+    alerts = [alert for batch in batches for alert in monitor.process([Entry(log.feed, "", batch)]).alerts]
+    return [alert for alert in alerts if alert.kind != "entered"]
+
+
+def test_a_late_notice_goes_by_the_patient_as_they_are_now(septic):
+    def late(**values):
+        return after_onset(septic, lambda at, past, onset, _: [at(0, *past), at(20, **values), at(40, onset)])
+
+    assert [notice.advice for notice in late(heart_rate=90)] == ["none"]
+    assert "stop a running vasopressor" in late(norepinephrine=0.3)[0].why_no_advice
+    assert late(comfort_care=1) == []
+
+
+def test_a_silent_feed_gets_no_advice(septic):
+    found = after_onset(septic, lambda at, past, onset, zero: [at(0, *past, onset), Tick(zero + 4 * HOUR)])
+    assert [notice.kind for notice in found] == ["advice", "no_advice"]
+    assert "no MAP from the last 2 hours" in found[1].why_no_advice
+
+
+@pytest.mark.parametrize("batched", [True, False])
+def test_one_notice_is_given_though_the_admission_comes_late_and_the_regime_goes_off_and_on(septic, batched):
+    def script(at, past, onset, zero):
+        admission = [event for event in past if event[3] == concept_id("admission")]
+        first = [at(0, *(event for event in past if event not in admission), onset), at(1, *admission)]
+        return [*first, ModelChange("m/1"), Tick(zero + 2 * MINUTE), ModelChange("m/1", "r/1"), Tick(zero + 3 * MINUTE)]
+
+    assert [notice.episode for notice in after_onset(septic, script, batched)] == [1]

@@ -34,7 +34,7 @@ def model_json(version: Version, bundle: Bundle, aliases: list[str]) -> dict[str
 
 def _regions_json(model: RegionModel) -> dict[str, object]:
     return {
-        **model.model_dump(mode="json", exclude={"spec", "atlas", "evaluation"}),
+        **model.model_dump(mode="json", exclude={"spec", "atlas", "evaluation", "source"}),
         "holds_patient_rows": model.atlas is not None,
         "evaluation": model.evaluation and evaluation_json(model.evaluation),
     }
@@ -52,7 +52,7 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
         say_regime(bundle.manifest.model)
         return
     if text := bundle.manifest.training.adjusted_text:
-        say(f"Text columns also adjusted for: {', '.join(text)}")
+        say(f"Also adjusted for, value by value: {', '.join(text)}")
     _say_regions(bundle)
     if bundle.model.published:
         say_published(bundle.model.published)

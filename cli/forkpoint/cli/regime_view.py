@@ -13,7 +13,7 @@ COVARIATES_NAMED = 6
 def regime_json(regime: StoredRegime) -> dict[str, object]:
     evaluation = regime.findings.evaluation
     return {
-        **regime.setting.model_dump(mode="json", exclude={"spec"}),
+        **regime.setting.model_dump(mode="json", exclude={"spec", "source"}),
         **regime.findings.model_dump(mode="json"),
         "evaluation": evaluation and regime_evaluation_json(evaluation),
         "advises_at_bedside": regime.findings.shows_gain,
@@ -63,7 +63,10 @@ def say_regime(regime: StoredRegime) -> None:
 
 
 def say_regime_evaluation(evaluation: Evaluation, setting: Setting, whom: str) -> None:
-    say(f"\nMean {GOALS[setting.goal]} up to {setting.horizon:g} among {evaluation.patients:,} {whom}")
+    span = f"from {setting.decision_times[0]:g} to {setting.horizon:g}"
+    say(f"\nMean {GOALS[setting.goal]} {span} among {evaluation.patients:,} {whom} who were at risk at its start")
+    if evaluation.left_out:
+        say(f"  The table's {evaluation.left_out:,} stays that had ended by then are left out.")
     rows = (
         [name, _in_words(it.estimate) if it.estimate else it.why_not, round(it.ess)]
         for name, it in evaluation.policies.items()

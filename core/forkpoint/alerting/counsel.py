@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from forkpoint.base.records import Flags, Floats
 
+GUARDED = ("vasopressor_running", "map", "hours_since_map")
+"""Their present values follow a regime's summaries, whatever those make of them."""
+
 
 class Due(NamedTuple):
     """A decision that a stay has reached."""

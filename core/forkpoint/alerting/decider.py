@@ -31,6 +31,7 @@ class Description(NamedTuple):
     inputs: tuple[Input, ...]
     rules: tuple[Rule, ...]
     """Region 1 first."""
+    can_alert: bool
 
     @property
     def is_regime(self) -> bool:
@@ -44,7 +45,7 @@ class Description(NamedTuple):
             Rule(region.words, tuple(model.inputs.index(condition.feature) for condition in region.rule))
             for region in model.regions
         )
-        return cls(bundle_hash, inputs, rules)
+        return cls(bundle_hash, inputs, rules, model.can_alert)
 
 
 class Decider(Protocol):

@@ -113,7 +113,8 @@ class Monitor:
             return
         stays, arrivals, stay_ids = self.stays[feed], _arrivals(list(due.values())), list(due)
         before = [stays[stay_id] for stay_id in due]
-        states, presences, courses = [b""] * len(due), [stay.presence for stay in before], [Course()] * len(due)
+        states, presences = [b""] * len(due), [stay.presence for stay in before]
+        courses = [Course(decided_at=stay.course.decided_at) for stay in before]
         if serving.regime:
             courses = [stay.course.resumed(stay.features, stay.clock) for stay in before]
             courses, discharged, notices = watch(self._decider, serving.regime, feed, stay_ids, courses, arrivals)

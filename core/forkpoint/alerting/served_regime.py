@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from forkpoint.alerting.counsel import Counsel, Summarised
+from forkpoint.alerting.counsel import GUARDED, Counsel, Summarised
 from forkpoint.alerting.decider import Description
 from forkpoint.alerting.guidance import (
     STOPS_VASOPRESSOR,
@@ -24,15 +24,19 @@ if TYPE_CHECKING:
     from forkpoint.relive.histories import Histories
     from forkpoint.relive.regime import Regime
 
-GUARDED = ("vasopressor_running", "map")
-"""Their last values follow the summaries, whatever those make of them."""
+STALE_HOURS = 2
+STALE = f"withheld: there is no MAP from the last {STALE_HOURS} hours"
 
 
 class ServedRegime:
     """It is unpacked on first use, which the region service never makes."""
 
-    def __init__(self, load: Callable[[], "Regime"], bundle_hash: str, *, from_records: bool) -> None:
-        self.description, self._load, self._from_records = Description(bundle_hash, (), ()), load, from_records
+    def __init__(self, load: Callable[[], "Regime"], bundle_hash: str, *, from_records: bool, can_alert: bool) -> None:
+        self.description, self._load, self._from_records = (
+            Description(bundle_hash, (), (), can_alert),
+            load,
+            from_records,
+        )
 
     @cached_property
     def regime(self) -> "Regime":
@@ -61,6 +65,7 @@ class ServedRegime:
     def features(self, histories: "Histories", stage: int, stays: Ints) -> Floats:
         summariser, covariates = self.regime.summariser, self.regime.setting.covariates
         latest = dict(zip(covariates, summariser.latest(histories, stage, stays).T, strict=True))
+        latest.setdefault("hours_since_map", np.zeros(len(stays)))  # A table's rows do not say how old a value is.
         guarded = [latest.get(name, np.full(len(stays), np.nan)) for name in GUARDED]
         return np.column_stack([summariser(histories, stage, stays), *guarded])
 
@@ -73,11 +78,12 @@ class ServedRegime:
         setting, findings = self.regime.setting, self.regime.findings
         q_values, arm, reason = self.regime.rules[stage](features[:, : -len(GUARDED)])
         advice, why_not = np.array([*setting.actions, ""])[arm], np.array(REASONS, object)[reason]
-        running, pressure = features[:, -len(GUARDED) :].T
+        running, pressure, age = features[:, -len(GUARDED) :].T
         if "map" in setting.inputs:
             why_not[(advice == "none") & ~(pressure >= VERY_LOW_MAP)] = TOO_LOW_FOR_NOTHING
         if "vasopressors" in setting.actions:
             why_not[np.isin(advice, WITHOUT_VASOPRESSOR) & (running != 0)] = STOPS_VASOPRESSOR
+        why_not[(arm >= 0) & ~(age < STALE_HOURS)] = STALE
         flaw = "is biased whenever later treatments matter" if setting.published else None
         if not simulated_feed and (unfit := unfit_for_patients(setting.spec, flaw, from_records=self._from_records)):
             why_not[arm >= 0] = unfit

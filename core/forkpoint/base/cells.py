@@ -17,7 +17,7 @@ Locate: TypeAlias = Callable[[int], str]
 """Names the place of the row at a position, such as `events.csv line 14`."""
 
 NOTHING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", ".")
-TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?"
 COMMA_NUMBER = r"[+-]?\d*,\d+(e[+-]?\d+)?"
 THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
@@ -29,8 +29,8 @@ def as_labels(column: Column) -> Column:
     if is_float_dtype(column) and (column.dropna().astype(float) % 1 == 0).all() and column.abs().max() < 2**63:
         column = column.astype("Int64").astype("str")
     labels = column.astype("str").str.strip()
-    # R writes a missing value as NA. "None" is a treatment.
-    return labels.mask(labels.isin(["", "NA", "NaN", "nan", "NULL", "#N/A"]))
+    # R writes a missing value as NA, and SAS as a point. "None" is a treatment.
+    return labels.mask(labels.isin(["", "NA", "NaN", "nan", "NULL", "#N/A", "."]))
 
 
 def distinct_labels(column: Column) -> tuple[Ints, list[str]]:
@@ -41,12 +41,12 @@ def distinct_labels(column: Column) -> tuple[Ints, list[str]]:
 
 
 def is_text(column: Column) -> bool:
-    """Whether this is a column of words or dates, rather than one of numbers with mistakes in it."""
+    """Whether this is a column of words or dates, rather than of yes and no, or of numbers with mistakes in it."""
     if is_numeric_dtype(column) or _plain_numbers(column) is not None:
         return False
     cells = spelled(column.dropna().head(10_000)).dropna()
     return (
-        len(cells) > 0
+        not spelled(pd.Series(column.unique())).dropna().isin(TRUTH).all()
         and not cells.str.fullmatch(r"[<>=$€£ ]*[+-]?[\d,' ]*\.?[\d,]+(e[+-]?\d+)?\s*[a-z%/]*").mean() > 0.5
     )
 

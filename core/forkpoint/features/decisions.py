@@ -13,14 +13,15 @@ import pandas as pd
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name, require_columns
 from forkpoint.base.records import Flags, Floats, Ints
+from forkpoint.features.categories import common_levels
 from forkpoint.features.feature_sets import ACTIONS
+from forkpoint.features.spec import Source
 from forkpoint.features.table import DecisionTable
 
 ESSENTIAL = ("map", "vasopressor_running")
 """Of the engine's features, those without which a rule would not say which decision it is about."""
 MOST_ACTIONS = 100
-MOST_LEVELS = 50
-LEAST_LEVEL_PATIENTS = 10
+USUALLY = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,12 @@ class Decisions:
     features: Floats
     """(rows, names)"""
     levels: Flags
-    """(rows, levels): the common values of text columns. They are adjusted for, but make no rules."""
+    """(rows, levels): the common values of text columns and codes. They are adjusted for, but make no rules."""
     level_columns: tuple[str, ...]
     level_values: tuple[str, ...]
     """The column that each level is of, and its value there."""
+    complete_columns: tuple[str, ...]
+    """Those that have no other value."""
     action: Ints
     patient: Ints
     stay: Ints
@@ -71,17 +74,20 @@ class Decisions:
         steps_left = np.searchsorted(stay[order], stay[row], "right") - 1 - step
         labels, action = _coded(frame["action"].take(row))
         if known_labels:
+            spelled = {plain_label(label): label for label in known_labels}
+            labels = tuple(spelled.get(plain_label(label), label) for label in labels)
             every = tuple(dict.fromkeys(known_labels + labels))
             labels, action = every, np.array([every.index(label) for label in labels])[action]
         survived = 1 - frame["died"].to_numpy()[row]
         values = table.matrix(names, row)
         measured = np.count_nonzero(~np.isnan(values), axis=0) > 0
         names = tuple(compress(names, measured))
-        text = frame[[name for name in wanted if name in textual]].take(row)
+        text = [name for name in wanted if name in textual]
+        own = [name for name in names if not (table.spec and name in table.spec.names)]
         described = table, names, labels, values if measured.all() else values[:, measured]
         return cls(
             *described,
-            *_common_levels(text, patient[row]),
+            *common_levels(frame[text + own].take(row), text, patient[row], action, survived),
             action,
             patient[row],
             stay[row],
@@ -102,6 +108,11 @@ class Decisions:
     @cached_property
     def confounders(self) -> Floats:
         return np.column_stack([self.features, self.levels]) if self.level_columns else self.features
+
+    @property
+    def source(self) -> Source:
+        usual = compress(self.names, np.isnan(self.features).mean(axis=0) < 1 - USUALLY)
+        return Source(fingerprint=self.table.fingerprint, columns=tuple(dict.fromkeys([*usual, *self.level_columns])))
 
     def column(self, name: str) -> Floats:
         return self.features[:, self.names.index(name)]
@@ -137,10 +148,6 @@ def plain_label(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
-def plain_level(text: "pd.Series[str]") -> "pd.Series[str]":
-    return text.astype("str").str.strip().str.casefold()
-
-
 def in_stay_order(frame: pd.DataFrame) -> tuple[Ints, Ints]:
     """Each row's stay, and the rows in order of stay and time."""
     keys = [name for name in ("subject_id", "stay_id") if name in frame]
@@ -152,19 +159,6 @@ def in_stay_order(frame: pd.DataFrame) -> tuple[Ints, Ints]:
             "if they are of different stays, add a stay_id column"
         )
     return stay, order
-
-
-def _common_levels(text: pd.DataFrame, patient: Ints) -> tuple[Flags, tuple[str, ...], tuple[str, ...]]:
-    """Whether each row has each of a column's commonest values. Dates and free text have none."""
-    levels, columns, values = [], [], []
-    for name in text.columns:
-        codes, found = pd.factorize(plain_level(text[name]), sort=True)
-        patients = pd.Series(patient).groupby(codes).nunique().drop(-1, errors="ignore").nlargest(MOST_LEVELS)
-        for code in patients.index[patients >= LEAST_LEVEL_PATIENTS]:
-            levels.append(codes == code)
-            columns.append(name)
-            values.append(found[code])
-    return np.array(levels, bool).reshape(-1, len(text)).T, tuple(columns), tuple(values)
 
 
 def _coded(actions: "pd.Series[str]") -> tuple[tuple[str, ...], Ints]:

@@ -101,6 +101,14 @@ class Requirement(Record):
     """Why a patient who fails it cannot be assessed. None if they can be, and simply face no decision."""
 
 
+class Source(Record):
+    """What a model keeps of its training table, to tell whether another is fit to evaluate it on."""
+
+    fingerprint: str = ""
+    columns: tuple[str, ...] = ()
+    """Those that were adjusted for, and not rarely measured."""
+
+
 class FeatureSpec(Record):
     concepts: dict[str, Concept]
     features: tuple[Feature, ...]

@@ -1,5 +1,6 @@
 """The decision table: one row for each subject and time. Every method trains from one."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from forkpoint.base.records import Flags, Floats, Ints, Record
 from forkpoint.base.toml_files import validated
 from forkpoint.cohort.concepts import Concept, catalogue
 from forkpoint.features.feature_sets import spec_of
-from forkpoint.features.spec import FeatureSpec, Origin, Requirement
+from forkpoint.features.spec import FeatureSpec, Origin, Requirement, Source
 from forkpoint.features.studies import KINDS, Study
 
 KEYS = ("subject_id", "time")
@@ -108,6 +109,25 @@ class DecisionTable:
                 raise ForkpointError(
                     f"the table was made with the study's {differing[0]} as {other.get(differing[0])}, and the model "
                     f"with {own[differing[0]]}; use the cohort, or make the table with the model's settings"
+                )
+
+    @property
+    def fingerprint(self) -> str:
+        """Of who was treated how and how they fared. The order of rows and the features do not count."""
+        rows = self.frame[[name for name in ("subject_id", "time", "action", "died", "followup") if name in self.frame]]
+        numbers = dict.fromkeys(rows.columns.difference(list(LABELS)), np.float32)
+        hashes = pd.util.hash_pandas_object(rows.astype(numbers), index=False).to_numpy()
+        return hashlib.sha256(np.sort(hashes).tobytes()).hexdigest()
+
+    def require_fit_to_judge(self, source: Source) -> None:
+        """Refuse a table on which a model would look better or worse than it is."""
+        if self.fingerprint == source.fingerprint:
+            raise ForkpointError("these are the patients that the model was trained on, which would flatter it")
+        for name in source.columns:
+            if name not in self.frame or (self.spec is None and self.frame[name].isna().all()):
+                raise ForkpointError(
+                    f"the table has no values of {name}, which training adjusted for; "
+                    "without it an evaluation would be confounded"
                 )
 
     def matrix(self, names: Sequence[str], rows: Ints | None = None) -> Floats:

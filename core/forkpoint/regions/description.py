@@ -60,6 +60,14 @@ def describe_region(
     )
 
 
+def without_advice(region: Region, column: str) -> Region:
+    why_not = (
+        f"clinicians all but never chose the best action for some values of {column}, which may rule it out; "
+        "give that as a yes-or-no column, and a rule can leave those patients out"
+    )
+    return region.model_copy(update={"advice": None, "why_no_advice": why_not, "basis": None, "stability": None})
+
+
 def mdp_arrays(mdp: RegionMdp, plans: dict[str, Floats]) -> dict[str, Floats]:
     """With hundreds of regions, transitions would be most of the bundle and too sparse to read."""
     arrays = {"behaviour": mdp.behaviour} | {f"q_{name}": plans[name] for name in mdp.rewards}

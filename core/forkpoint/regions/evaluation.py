@@ -38,6 +38,7 @@ def evaluate_on(
     config = config or RegionsConfig()
     table.require_made_as(model.spec)
     table.matrix(model.inputs, np.zeros(0, np.int64))
+    table.require_fit_to_judge(model.source)
     decisions = screened_decisions(table, config.features, model.actions)
     if decisions.patients < LEAST_PATIENTS:
         raise ForkpointError(f"an evaluation needs at least {LEAST_PATIENTS} patients, not {decisions.patients}")

@@ -37,6 +37,26 @@ def within_experience(leads: list[Lead], decisions: Decisions) -> list[tuple[Con
     return [part.rule if len(part.rows) else lead.part.rule for part, lead in zip(parts, leads, strict=True)]
 
 
+def shunning_columns(decisions: Decisions, region: Ints, advised: list[int]) -> dict[int, str]:
+    """The regions that hold patients with a value of some category for which their advice is all but never followed.
+
+    `advised` has each region's action, or -1. No rule can leave those patients out, since rules test only numbers.
+    """
+    action, found = np.array([*advised, -1])[region], dict[int, str]()
+    taken = decisions.action == action
+    usual = (np.bincount(region + 1, taken) / np.maximum(np.bincount(region + 1), 1))[region + 1]
+    for chosen in set(advised) - {-1}:
+        levels = decisions.levels[rows := np.flatnonzero(action == chosen)]
+        is_shunned = _is_shunned(levels.sum(axis=0), levels[taken[rows]].sum(axis=0), usual[rows] @ levels)
+        for level in np.flatnonzero(is_shunned).tolist():
+            found |= dict.fromkeys(np.unique(region[rows[levels[:, level]]]).tolist(), decisions.level_columns[level])
+    return found
+
+
+def _is_shunned(rows: Ints | int, takers: Ints | int, expected: Floats | float) -> Flags:
+    return np.asarray((takers < LEAST_PROPENSITY / 2 * rows) & (expected >= LEAST_EXPECTED))
+
+
 def _up_to_usual_fluids(part: Part, decisions: Decisions) -> Part:
     """One more bolus can help where one every hour would drown."""
     recent = decisions.column(RECENT_FLUIDS)[part.rows]
@@ -50,7 +70,7 @@ def _bounds(name: str, values: Floats, taken: Flags) -> list[tuple[int, Conditio
     """Conditions that leave out rows where the action is all but never taken, each with the number of those rows."""
 
     def is_shunned(rows: Ints | int, takers: Ints | int) -> Flags:
-        return np.asarray((takers < LEAST_PROPENSITY / 2 * rows) & (rows * taken.mean() >= LEAST_EXPECTED))
+        return _is_shunned(rows, takers, rows * taken.mean())
 
     absent = np.isnan(values)
     found, missing = [], bool(absent.any())

@@ -13,8 +13,15 @@ from forkpoint.regions.advice import Advice, Findings, choose_advice
 from forkpoint.regions.assignment import rule_met
 from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.course import Course
-from forkpoint.regions.description import describe_region, familiar_ranges, mdp_arrays, model_inputs, reference_arrays
-from forkpoint.regions.experience import within_experience
+from forkpoint.regions.description import (
+    describe_region,
+    familiar_ranges,
+    mdp_arrays,
+    model_inputs,
+    reference_arrays,
+    without_advice,
+)
+from forkpoint.regions.experience import shunning_columns, within_experience
 from forkpoint.regions.leads import Lead
 from forkpoint.regions.learned import Learned
 from forkpoint.regions.mdp import estimate_mdp, plan
@@ -74,6 +81,8 @@ def learn_default(
         describe_region(number + 1, rule, training.take(region == number), findings[number], advice[number], plans)
         for number, rule in enumerate(rules)
     )
+    shunning = shunning_columns(training, region, [it.action if it else -1 for it in advice])
+    regions = tuple(without_advice(it, shunning[n]) if n in shunning else it for n, it in enumerate(regions))
     inputs = model_inputs(training, [condition.feature for rule in rules for condition in rule])
     model = RegionModel(
         actions=training.labels,

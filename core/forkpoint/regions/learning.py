@@ -52,6 +52,7 @@ def learn_from(decisions: Decisions, config: RegionsConfig, seed: int, mapper: M
             learned = learn_as_published(training, held_out, config, random, mapper, progress)
         else:
             learned = learn_default(training, nuisance, config, random, progress)
+    learned = replace(learned, model=learned.model.model_copy(update={"source": decisions.source}))
     if not len(held_out):
         return learned
     progress(f"Evaluating on {held_out.patients:,} held-out patients")

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from forkpoint.base.interval import Interval
 from forkpoint.base.records import Record
 from forkpoint.features.conditions import Condition
-from forkpoint.features.spec import FeatureSpec
+from forkpoint.features.spec import FeatureSpec, Source
 from forkpoint.regions.paper.atlas import Atlas
 from forkpoint.regions.results import Evaluation, Published
 
@@ -85,6 +85,7 @@ class RegionModel(Record):
     atlas: Atlas | None = None
     """In the paper's method, the patient rows that take the place of rules."""
     published: Published | None = None
+    source: Source = Source()
 
     @property
     def can_alert(self) -> bool:

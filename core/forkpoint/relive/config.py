@@ -27,7 +27,7 @@ class ReliveConfig(Record):
     """Cumulative residual life, or restricted mean survival."""
     summary: Summary | None = None
     """Of each longitudinal feature. By default `history`, and in the paper's method `last`."""
-    standard: str | None = None
+    standard: str | None = Field(default=None, coerce_numbers_to_str=True)
     """The action that wins a tie. By default one with a name such as `none` or `0`, or else the commonest."""
     least_patients: int = Field(default=20, ge=1)
     """How many must have had an arm at a decision for it to be advised there."""

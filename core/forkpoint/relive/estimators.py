@@ -144,9 +144,13 @@ class ReLiVE(BaseEstimator):  # type: ignore[misc]
             )
             latest = pd.DataFrame(sample.summariser.latest(histories, number, stays), columns=setting.covariates)
             answer = answer(pd.concat([rows, latest], axis=1))  # type: ignore[assignment]
+            if isinstance(answer, pd.Series) and answer.index.sort_values().equals(rows.index):
+                answer = answer.sort_index()
         if (labels := np.asarray(answer, object)).shape not in ((), stays.shape):
             raise ForkpointError(f"the regime gave {labels.size:,} actions for {len(stays):,} patients")
         given = pd.Series(np.broadcast_to(labels, len(stays))).infer_objects()
+        if given.dtype == bool and set(setting.actions) == {"0", "1"}:
+            given = given.astype(int)
         arms[facing] = coded(as_labels(given), setting, "the regime chose")
         return arms
 

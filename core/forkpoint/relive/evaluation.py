@@ -64,7 +64,8 @@ def evaluate(
         gain = against(learned, leverages, (-min(usual.value, most), max(most - usual.value, 0)))
     deaths = int(np.sum(outcomes.died[stays] & (outcomes.followup[stays] < setting.horizon)))
     ordered = {name: policies[name] for name in regimes}
-    return Evaluation(patients=len(pulls), deaths=deaths, draws=draws, policies=ordered, gain=gain)
+    left_out = int(np.sum(outcomes.followup <= setting.decision_times[0]))
+    return Evaluation(patients=len(pulls), left_out=left_out, deaths=deaths, draws=draws, policies=ordered, gain=gain)
 
 
 def _interval(

@@ -8,6 +8,7 @@ from forkpoint.base.records import Flags, Floats
 from forkpoint.relive.learners import fit_blend, fit_support
 from forkpoint.relive.q_models import Fit, Learner, Predictor, Target, chances_of
 from forkpoint.relive.stages import Stage
+from forkpoint.relive.support import fit_boundary
 
 
 class Fitter:
@@ -15,6 +16,7 @@ class Fitter:
         self.stages, self.arms, self._learner, self._seed, self._threads = stages, arms, learner, seed, threads
         self._fits: dict[tuple[int, int, bytes], Fit] = {}
         self._propensities: dict[int, Floats] = {}
+        self._boundaries: dict[int, list[Predictor]] = {}
 
     def q_model(self, number: int, action: int, outcome: Floats, *, with_deaths: bool = False) -> Fit:
         """Of a stage's pseudo-outcome, among those who had this action."""
@@ -43,6 +45,14 @@ class Fitter:
     def support(self, number: int) -> tuple[list[Predictor], Floats]:
         """The same by a forest alone, which reaches 0 where an arm is never given, and each later arm's model."""
         return self._choices(number, partial(fit_support, threads=self._threads))
+
+    def boundaries(self, number: int) -> list[Predictor]:
+        """For each arm, a logistic model of its being given."""
+        if number not in self._boundaries:
+            stage = self.stages[number]
+            features, action = stage.features[decided := stage.action < self.arms], stage.action[decided]
+            self._boundaries[number] = [fit_boundary(features, action == arm) for arm in range(self.arms)]
+        return self._boundaries[number]
 
     def _choices(self, number: int, learner: Learner) -> tuple[list[Predictor], Floats]:
         stage = self.stages[number]

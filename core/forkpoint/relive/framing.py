@@ -4,13 +4,13 @@ import numpy as np
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import column_name
-from forkpoint.base.records import Floats
-from forkpoint.features.decisions import Decisions
+from forkpoint.features.decisions import Decisions, run_starts
 from forkpoint.relive.censoring import Censoring
 from forkpoint.relive.config import MOST_DECISIONS, ReliveConfig
 from forkpoint.relive.setting import DECIMALS, Setting
 
 STANDARD_NAMES = ("none", "0", "no", "false", "control", "placebo", "standard", "untreated")
+LEAST_DECIDING = 0.02
 
 
 def settle(decisions: Decisions, config: ReliveConfig, censoring: Censoring) -> Setting:
@@ -25,13 +25,15 @@ def settle(decisions: Decisions, config: ReliveConfig, censoring: Censoring) -> 
         raise ForkpointError(f"the config's baseline names {min(unknown)}, which is not a feature in use")
     return Setting(
         actions=_standard_first(decisions, config.standard),
-        decision_times=_decision_times(table.matrix(["time"], decisions.row)[:, 0], config, horizon),
+        decision_times=_decision_times(decisions, config, horizon),
         horizon=horizon,
         goal=config.goal,
         summary=config.summary or ("last" if config.preset else "history"),
         published=bool(config.preset),
         inputs=decisions.names,
         levels=levels,
+        complete=decisions.complete_columns,
+        source=decisions.source,
         baseline=tuple(baseline),
         spec=table.spec,
     )
@@ -46,8 +48,9 @@ def _standard_first(decisions: Decisions, named: str | None) -> tuple[str, ...]:
     return first, *(label for label in labels if label != first)
 
 
-def _decision_times(acted: Floats, config: ReliveConfig, horizon: float) -> tuple[float, ...]:
-    found = np.unique(acted.round(DECIMALS))
+def _decision_times(decisions: Decisions, config: ReliveConfig, horizon: float) -> tuple[float, ...]:
+    acted, followup = decisions.table.matrix(["time", "followup"], decisions.row).T
+    found, counts = np.unique(acted.round(DECIMALS), return_counts=True)
     times = found[found < horizon] if config.decision_times is None else np.round(config.decision_times, DECIMALS)
     if len(times) > MOST_DECISIONS:
         raise ForkpointError(
@@ -58,4 +61,11 @@ def _decision_times(acted: Floats, config: ReliveConfig, horizon: float) -> tupl
         raise ForkpointError(f"decisions must come before the horizon, which is {horizon:g}")
     if len(empty := np.setdiff1d(times, found)):
         raise ForkpointError(f"no row has an action at the decision time {empty[0]:g}")
+    # One mistyped time would add a decision, and with it change what everyone's life counts for.
+    for time, count in zip(times, counts, strict=False) if config.decision_times is None else ():
+        if count < LEAST_DECIDING * (followed := np.count_nonzero(followup[run_starts(decisions.stay)] > time)):
+            raise ForkpointError(
+                f"only {count:,} of the {followed:,} patients at risk have an action at time {time:g}; "
+                "mend those rows, or list the decision_times in the config"
+            )
     return tuple(times.tolist())

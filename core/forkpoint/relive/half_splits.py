@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from forkpoint.base.errors import ForkpointError
 from forkpoint.features.decisions import patient_ranks
 from forkpoint.relive.config import ReliveConfig, Summary
 from forkpoint.relive.evaluation import compared_regimes
@@ -32,10 +33,11 @@ def half_split(
     with threadpool_limits(1):
         for summary, sample in samples.items():
             setting = sample.summariser.setting
-            first, second = (
-                Fitter(sample.stages(half), len(setting.actions), learner_of(config), seed)
-                for half in (learning, ~learning)
-            )
+            try:
+                halves = [sample.stages(half) for half in (learning, ~learning)]
+            except ForkpointError as error:
+                raise ForkpointError(f"in a half of the patients, {error}") from None
+            first, second = (Fitter(half, len(setting.actions), learner_of(config), seed) for half in halves)
             learned, testing = learn_rules(first, sample.summariser, config), dict[str, float | None]()
             for name, arms in compared_regimes(second.stages, setting, learned.rules).items():
                 try:

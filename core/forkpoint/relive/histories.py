@@ -9,9 +9,13 @@ import pandas as pd
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.headers import require_columns
 from forkpoint.base.records import Flags, Floats, Ints, offsets_of
-from forkpoint.features.decisions import in_stay_order, plain_label, plain_level
+from forkpoint.features.categories import level_codes
+from forkpoint.features.decisions import in_stay_order, plain_label
 from forkpoint.features.table import DecisionTable
 from forkpoint.relive.setting import DECIMALS, Setting
+
+UNSEEN = -1
+"""In place of a yes or no. It is outside every range seen in training, so a regime defers."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,7 @@ class Histories:
         require_columns("the table", list(frame.columns), setting.columns)
         stay, order = in_stay_order(frame)
         stay, time = stay[order], frame["time"].to_numpy()[order].round(DECIMALS)
-        text = {name: plain_level(frame[name]).take(order) for name in dict.fromkeys(dict(setting.levels))}
-        levels = [np.where(text[name].isna(), np.nan, text[name] == value) for name, value in setting.levels]
+        levels = [_levels(frame[name].take(order), name, setting) for name in dict(setting.levels)]
         values = np.ascontiguousarray(np.column_stack([table.matrix(setting.inputs, order), *levels]))
 
         offsets, stage = offsets_of(np.bincount(stay)), setting.stages_at(time)
@@ -87,6 +90,15 @@ class Outcomes(NamedTuple):
                 raise ForkpointError(f"subject {frame['subject_id'].iloc[rows.argmax()]} {fault}")
         patient = pd.factorize(frame["subject_id"].take(first))[0]
         return cls(followup[first], frame["died"].to_numpy()[first] == 1, patient)
+
+
+def _levels(column: "pd.Series[str]", name: str, setting: Setting) -> Floats:
+    codes, found = level_codes(column)
+    known = [value for owner, value in setting.levels if owner == name]
+    marks = np.array([[value == level for level in known] for value in [*found, None]], float)
+    marks[~marks.any(axis=1)] = UNSEEN if name in setting.complete else 0
+    marks[-1] = np.nan
+    return marks[codes]
 
 
 def coded(labels: "pd.Series[str]", setting: Setting, whose: str) -> Ints:

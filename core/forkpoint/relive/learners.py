@@ -10,7 +10,7 @@ from forkpoint.base.records import Floats
 from forkpoint.relive.config import ReliveConfig
 from forkpoint.relive.curves import fit_curve, telling_partner
 from forkpoint.relive.forests.growing import Growth, grow_forest
-from forkpoint.relive.q_models import Blend, Fit, Learner, Target, terms
+from forkpoint.relive.q_models import Blend, Fit, Learner, Target, scales_of, terms
 
 PAPER_TREES, PAPER_SPLIT = 250, 33
 """A node of 50 bootstrap draws has about 33 different rows."""
@@ -63,13 +63,8 @@ def fit_blend(
     if has_nothing_to_find(features, target):
         return fit_mean(features, target)
     (rows, width), outcome = features.shape, target.outcome
-    varies, centres, spreads = (
-        np.fmax.reduce(features) > np.fmin.reduce(features),
-        np.zeros(width),
-        np.full(width, np.inf),
-    )
-    centres[varies], spreads[varies] = np.nanmean(features[:, varies], axis=0), np.nanstd(features[:, varies], axis=0)
-    is_flag = varies & ((features == 0) | (features == 1)).all(axis=0)
+    centres, spreads = scales_of(features)
+    is_flag = np.isfinite(spreads) & ((features == 0) | (features == 1)).all(axis=0)
     partner = telling_partner(terms(features, centres, spreads, None)[:, :width], is_flag, target)
     columns, scale = terms(features, centres, spreads, partner), HEADROOM * max(target.most, float(outcome.mean()))
     slopes, offset, score = fit_curve(columns, target, scale)

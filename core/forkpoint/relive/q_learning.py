@@ -9,7 +9,7 @@ from forkpoint.relive.config import ReliveConfig
 from forkpoint.relive.fitting import Fitter
 from forkpoint.relive.q_models import Predictor
 from forkpoint.relive.results import StageSummary
-from forkpoint.relive.rules import Rule, best_arms, familiar_ranges
+from forkpoint.relive.rules import Rule, best_arms, bounded, familiar_ranges
 from forkpoint.relive.summaries import Summariser
 
 
@@ -40,9 +40,9 @@ def learn_rules(fitter: Fitter, summariser: Summariser, config: ReliveConfig, pr
         rule, chances = Rule(tuple(models)), None
         if not setting.published and is_open.sum() >= 2:
             propensities, chances = fitter.support(number)
-            rule = Rule(
-                tuple(models), tuple(propensities), config.least_propensity, familiar_ranges(stage.features[decided])
-            )
+            familiar, boundaries = familiar_ranges(stage.features[decided]), tuple(fitter.boundaries(number))
+            rule = Rule(tuple(models), tuple(propensities), config.least_propensity, familiar, boundaries)
+            chances = bounded(chances, boundaries, stage.features)
         best = best_arms(np.where(is_open, q_values[:, :arms], np.nan), chances, config.least_propensity)
         later = q_values[np.arange(len(outcome)), np.where(best < 0, stage.action, best)]
         advised = np.bincount(best[best >= 0], minlength=arms).tolist()

@@ -62,6 +62,14 @@ class Blend(NamedTuple):
         return np.asarray(curve + self.forest_share * (self.trees.predict(np.column_stack([features, score])) - curve))
 
 
+def scales_of(features: Floats) -> tuple[Floats, Floats]:
+    """Each feature's centre and spread. One that never varies is infinitely spread, so that it counts for nothing."""
+    varies = np.fmax.reduce(features) > np.fmin.reduce(features)
+    centres, spreads = np.zeros(len(varies)), np.full(len(varies), np.inf)
+    centres[varies], spreads[varies] = np.nanmean(features[:, varies], axis=0), np.nanstd(features[:, varies], axis=0)
+    return centres, spreads
+
+
 def terms(features: Floats, centres: Floats, spreads: Floats, partner: int | None) -> Floats:
     """Each feature standardised, or 0 if missing; whether each is missing; and each times the `partner` feature."""
     scaled, missing = ((features - centres) / spreads).clip(-FARTHEST, FARTHEST), np.isnan(features)

@@ -10,7 +10,7 @@ from forkpoint.features.table import KEYS, DecisionTable
 from forkpoint.relive.context import Encoders
 from forkpoint.relive.histories import Histories
 from forkpoint.relive.results import Findings
-from forkpoint.relive.rules import REASONS, Rule
+from forkpoint.relive.rules import OFF_SCHEDULE, REASONS, Rule
 from forkpoint.relive.setting import Setting
 from forkpoint.relive.summaries import Summariser
 
@@ -33,8 +33,9 @@ class Regime:
         """
         table, setting = DecisionTable.of(table) if isinstance(table, pd.DataFrame) else table, self.setting
         histories, rows = Histories.of(table, setting), len(table.frame)
-        arm, reason = np.full(rows, -1), np.zeros(rows, np.int64)
+        arm, reason = np.full(rows, -1), np.full(rows, OFF_SCHEDULE)
         q_values, stages = np.full((rows, len(setting.actions)), np.nan), setting.stages_at(histories.time)
+        reason[histories.row[stages >= 0]] = 0
         if spec := setting.spec:
             stages[~spec.in_scope({name: table.matrix([name], histories.row)[:, 0] for name in spec.scope_names})] = -1
         for stage in np.unique(stages[stages >= 0]).tolist():

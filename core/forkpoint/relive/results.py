@@ -24,6 +24,8 @@ class RegimeValue(Record):
 
 class Evaluation(Record):
     patients: int
+    left_out: int
+    """The stays of the whole table whose follow-up ended by the first decision. Every value is given survival to it."""
     deaths: int
     """Before the horizon."""
     draws: int

@@ -1,5 +1,6 @@
 """What a learned regime does at one decision."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,10 @@ REASONS = (
     "",
     "too few such patients had another arm to compare",
     "a value or an earlier decision is unlike any seen in training",
+    "not at a decision time",
 )
+
+OFF_SCHEDULE = 3
 
 
 class Verdicts(NamedTuple):
@@ -33,6 +37,8 @@ class Rule(NamedTuple):
     least_propensity: float = 0
     familiar: Floats | None = None
     """(3, features): the least value, the greatest, and whether it may be missing."""
+    boundaries: tuple[Predictor, ...] = ()
+    """A second estimate of each arm's propensity. The lower counts."""
 
     def __call__(self, features: Floats) -> Verdicts:
         nothing = np.full(len(features), np.nan)
@@ -42,6 +48,7 @@ class Rule(NamedTuple):
         chances = None
         if self.propensities:
             chances = chances_of(np.column_stack([model.predict(features) for model in self.propensities]))
+            chances = bounded(chances, self.boundaries, features)
         arm, odd = best_arms(q_values, chances, self.least_propensity), self._is_odd(features)
         return Verdicts(q_values, np.where(odd, -1, arm), np.where(odd, 2, 1 * (arm < 0)))
 
@@ -50,6 +57,10 @@ class Rule(NamedTuple):
             return np.zeros(len(features), bool)
         low, high, may_lack = self.familiar
         return np.asarray(((features < low) | (features > high) | (np.isnan(features) & (may_lack == 0))).any(axis=1))
+
+
+def bounded(chances: Floats, boundaries: Sequence[Predictor], features: Floats) -> Floats:
+    return np.asarray(np.minimum(chances, np.column_stack([model.predict(features) for model in boundaries])))
 
 
 def best_arms(q_values: Floats, chances: Floats | None, least_propensity: float) -> Ints:

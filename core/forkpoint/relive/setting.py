@@ -3,7 +3,7 @@
 import numpy as np
 
 from forkpoint.base.records import Floats, Ints, Record
-from forkpoint.features.spec import FeatureSpec
+from forkpoint.features.spec import FeatureSpec, Source
 from forkpoint.relive.config import Goal, Summary
 
 DECIMALS = 9
@@ -22,8 +22,11 @@ class Setting(Record):
     """The numeric features."""
     levels: tuple[tuple[str, str], ...] = ()
     """A text column and one of its values, which together make a yes-or-no feature."""
+    complete: tuple[str, ...] = ()
+    """The text columns that had no other value in training."""
     baseline: tuple[str, ...] = ()
     spec: FeatureSpec | None = None
+    source: Source = Source()
 
     @property
     def undecided(self) -> int:

@@ -41,6 +41,7 @@ def pack(regime: Regime) -> tuple[StoredRegime, Arrays]:
                     None if it is None else stored(f"q_{stage}_{arm}", it) for arm, it in enumerate(rule.q_models)
                 ),
                 propensities=tuple(stored(f"chance_{stage}_{arm}", it) for arm, it in enumerate(rule.propensities, 1)),
+                boundaries=tuple(stored(f"boundary_{stage}_{arm}", it) for arm, it in enumerate(rule.boundaries)),
                 least_propensity=rule.least_propensity,
                 familiar=None if rule.familiar is None else f"familiar_{stage}",
             )
@@ -61,9 +62,11 @@ def unpack(stored: StoredRegime, array: Callable[[str], NDArray[Any]]) -> Regime
         width = len(Summariser(stored.setting).columns(stage))
         q_models = tuple(blend(it, width) if it else None for it in rule.q_models)
         propensities = tuple(blend(it, width) for it in rule.propensities)
-        rules.append(
-            Rule(q_models, propensities, rule.least_propensity, array(rule.familiar) if rule.familiar else None)
+        familiar, boundaries = (
+            array(rule.familiar) if rule.familiar else None,
+            tuple(blend(it, width) for it in rule.boundaries),
         )
+        rules.append(Rule(q_models, propensities, rule.least_propensity, familiar, boundaries))
     has_encoders = stored.setting.summary == "context"
     encoders = Encoders(*(array(f"context_{part}") for part in Encoders._fields)) if has_encoders else None
     return Regime(stored.setting, stored.findings, rules, encoders)

@@ -19,6 +19,7 @@ class StoredBlend(Record):
 class StoredRule(Record):
     q_models: tuple[StoredBlend | None, ...]
     propensities: tuple[StoredBlend, ...]
+    boundaries: tuple[StoredBlend, ...]
     least_propensity: float
     familiar: str | None
     """The name of an array."""

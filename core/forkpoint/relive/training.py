@@ -108,6 +108,7 @@ def evaluate_regime(
     progress: Progress = silent,
 ) -> Evaluation:
     """On new patients, whose censoring, outcomes and clinicians are modelled afresh."""
+    table.require_fit_to_judge(regime.setting.source)
     problem = Problem.of(table, config, regime.setting)
     stages = Sample(problem.histories, problem.outcomes, regime.summariser).stages()
     fitter, regimes = (

@@ -12,10 +12,12 @@ import numpy as np
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats, Ints
 from forkpoint.relive.fitting import Fitter
+from forkpoint.relive.rules import bounded
 from forkpoint.relive.setting import Setting
 
 LEAST_PATIENTS = 5
 LEAST_PROPENSITY = 0.01
+MOST_UNSUPPORTED = 0.05
 
 
 class EmptyArmError(ForkpointError):
@@ -43,7 +45,9 @@ def value_regime(fitter: Fitter, setting: Setting, arms: list[Ints], *, with_spr
     stages = fitter.stages
     arms = [np.where(stage.action < fitter.arms, chosen, -1) for stage, chosen in zip(stages, arms, strict=True)]
     _require_support(fitter, setting, arms)
-    weights = _weights(fitter, arms if with_spread or not setting.published else [np.full_like(it, -1) for it in arms])
+    weights = _weights(
+        fitter, setting, arms if with_spread or not setting.published else [np.full_like(it, -1) for it in arms]
+    )
     needs_models = setting.published or any((chosen >= 0).any() for chosen in arms)
     later, errors, noises = np.zeros(0), list[Floats](), list[float]()
     for number, stage in reversed(list(enumerate(stages))):
@@ -65,13 +69,21 @@ def value_regime(fitter: Fitter, setting: Setting, arms: list[Ints], *, with_spr
     return Valued(float(later.mean()), pulls, leverages, noises)
 
 
-def _weights(fitter: Fitter, arms: list[Ints]) -> list[Floats]:
+def _weights(fitter: Fitter, setting: Setting, arms: list[Ints]) -> list[Floats]:
     """At each stage they sum to 1, unless nobody at risk has followed the regime."""
     weights, weight = [], np.ones(len(arms[0]))
     for number, (stage, chosen) in enumerate(zip(fitter.stages, arms, strict=True)):
         if len(rows := np.flatnonzero(chosen >= 0)):
             chance = fitter.propensities(number)[rows, chosen[rows]]
-            weight[rows] *= (stage.action[rows] == chosen[rows]) / np.maximum(chance, LEAST_PROPENSITY)
+            followed = stage.action[rows] == chosen[rows]
+            lowest = bounded(fitter.propensities(number), fitter.boundaries(number), stage.features)[rows, chosen[rows]]
+            beyond = weight[rows] * (lowest < LEAST_PROPENSITY)
+            if beyond.sum() > MOST_UNSUPPORTED * weight.sum() and beyond @ followed < LEAST_PROPENSITY * beyond.sum():
+                raise EmptyArmError(
+                    f"at time {setting.decision_times[number]:g}, for {beyond.sum() / weight.sum():.0%} of patients "
+                    "it calls for an arm that nobody like them had, so positivity fails"
+                )
+            weight[rows] *= followed / np.maximum(chance, LEAST_PROPENSITY)
         weights.append(weight / (weight.sum() or 1))
         weight = weights[-1][stage.carry > 0]
     return weights

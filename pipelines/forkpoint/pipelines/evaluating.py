@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from forkpoint.base.errors import ForkpointError
 from forkpoint.base.progress import Progress, silent
-from forkpoint.cohort.cohort import digest
 from forkpoint.features.table_files import read_table
 from forkpoint.pipelines.ray_cluster import chosen_mapper
 from forkpoint.regions.results import Evaluation
@@ -18,11 +16,6 @@ def evaluate_bundle(
     manifest = bundle.manifest
     progress(f"Reading {data}")
     table = read_table(data, bundle.spec or "hypotension")
-    if digest(table.frame) == manifest.training.data_hash:
-        raise ForkpointError(
-            f"{data} is what the model was trained on, which would flatter it; "
-            "leave DATA out to evaluate on the patients that training held out"
-        )
     if manifest.method == "relive":
         from forkpoint.relive.training import evaluate_regime
 

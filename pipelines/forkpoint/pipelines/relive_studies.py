@@ -19,6 +19,8 @@ from forkpoint.relive.simulation import Model, simulate
 from forkpoint.relive.training import Problem
 
 PAPERS_SUMMARIES: tuple[Summary, ...] = ("baseline", "average", "last", "context")
+LEAST_AT_HORIZON = 20
+"""So that every half has some."""
 QUARTILES = {"low_quartile": 0.25, "median": 0.5, "high_quartile": 0.75}
 
 
@@ -49,6 +51,9 @@ class Study:
         model: Model | None = None,
     ) -> Result:
         started, problem = time.monotonic(), Problem.of(table, self._config)
+        followup = np.sort(problem.outcomes.followup)
+        if self._config.horizon is None and (last := followup[-LEAST_AT_HORIZON:][0]) < problem.setting.horizon:
+            problem = Problem.of(table, self._config.model_copy(update={"horizon": float(last)}))
         design = self.design | {"data set": digest(table.frame), "simulation": model, "version": version("forkpoint")}
         claim(folder, design)
         samples = {}

@@ -193,10 +193,13 @@ class DescribeResponse(_message.Message):
     BUNDLE_HASH_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     RULES_FIELD_NUMBER: _builtins.int
+    CAN_ALERT_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The version that answered."""
     bundle_hash: _builtins.str
     """The SHA-256 of the version's content."""
+    can_alert: _builtins.bool
+    """Its inputs can be computed from live events."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
         """In the order of a matrix's columns. Empty for a regime."""
@@ -212,10 +215,11 @@ class DescribeResponse(_message.Message):
         bundle_hash: _builtins.str = ...,
         inputs: _abc.Iterable[Global___Input] | None = ...,
         rules: _abc.Iterable[Global___Rule] | None = ...,
+        can_alert: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "inputs", b"inputs", "model", b"model", "rules", b"rules"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "can_alert", b"can_alert", "inputs", b"inputs", "model", b"model", "rules", b"rules"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

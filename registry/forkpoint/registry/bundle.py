@@ -135,7 +135,7 @@ class Bundle:
         from_records = self.manifest.training.origin == "records"
         if self.manifest.method == "regions":
             return ServedModel(self.model, self.hash, from_records=from_records)
-        return ServedRegime(lambda: self.regime, self.hash, from_records=from_records)
+        return ServedRegime(lambda: self.regime, self.hash, from_records=from_records, can_alert=self.can_alert)
 
 
 def _sha256(data: bytes) -> str:

@@ -89,7 +89,7 @@ def decode_key(data: bytes) -> StayKey:
 
 
 def encode_stay(stay: Stay) -> bytes:
-    course = log_pb2.CourseState(**stay.course._asdict()) if stay.course.features else None
+    course = log_pb2.CourseState(**stay.course._asdict()) if stay.course != Course() else None
     state = log_pb2.StayState(features=stay.features, clock=stay.clock, course=course, **stay.presence._asdict())
     return state.SerializeToString()
 
@@ -97,7 +97,7 @@ def encode_stay(stay: Stay) -> bytes:
 def decode_stay(data: bytes) -> Stay:
     state = log_pb2.StayState.FromString(data)
     kept = state.course
-    course = Course(kept.features, kept.complete_from, kept.decided_at) if kept.features else Course()
+    course = Course(kept.features, kept.complete_from, kept.decided_at) if state.HasField("course") else Course()
     return Stay(state.features, state.clock, Presence(state.model, state.region, state.episodes), course)
 
 

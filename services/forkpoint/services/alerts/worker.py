@@ -16,6 +16,7 @@ import redis
 from forkpoint.alerting.decider import Decider
 from forkpoint.alerting.messages import Entry, Feed, Message, ModelChange, StayMessage, Tick
 from forkpoint.alerting.monitor import Monitor, StayKey
+from forkpoint.alerting.served import CANNOT_ALERT
 from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.cohort.concepts import ADMISSION
 from forkpoint.services.alerts import codec
@@ -122,8 +123,12 @@ class Worker:
             if lost := next(filter(self._is_lost, change), None):
                 return f"the services have no model {lost}"
             for version, is_regime in ((change.model, False), (change.regime, True)):
-                if version and change != self._serving and self._decider.describe(version).is_regime != is_regime:
+                if not version or change == self._serving:
+                    continue
+                if (described := self._decider.describe(version)).is_regime != is_regime:
                     return f"{version} is {'no' if is_regime else 'a'} regime"
+                if not described.can_alert:
+                    return f"{version} {CANNOT_ALERT}"
         for version, expected in ((entry.model, entry.bundle_hash), (entry.regime, entry.regime_hash)):
             if expected and expected != self._decider.describe(version).bundle_hash:
                 return f"the services' {version} comes from another registry"

@@ -65,12 +65,14 @@ def description_to(model: str, description: Description) -> regions_pb2.Describe
         bundle_hash=description.bundle_hash,
         inputs=[regions_pb2.Input(**feature._asdict()) for feature in description.inputs],
         rules=[regions_pb2.Rule(**rule._asdict()) for rule in description.rules],
+        can_alert=description.can_alert,
     )
 
 
 def description_from(reply: regions_pb2.DescribeResponse) -> Description:
     inputs = tuple(Input(feature.name, feature.label, feature.unit, feature.is_flag) for feature in reply.inputs)
-    return Description(reply.bundle_hash, inputs, tuple(Rule(rule.words, tuple(rule.inputs)) for rule in reply.rules))
+    rules = tuple(Rule(rule.words, tuple(rule.inputs)) for rule in reply.rules)
+    return Description(reply.bundle_hash, inputs, rules, reply.can_alert)
 
 
 def guidance_to(guidance: Guidance) -> policy_pb2.Guidance:
