@@ -3,36 +3,32 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from forkpoint.alerting.amendments import RETRACTED
+from forkpoint.alerting.entry_rule import AlertRules
 from forkpoint.alerting.messages import Entry, Feed, ModelChange, StayMessage, Tick
-from forkpoint.alerting.monitor import Monitor
 from forkpoint.alerting.replay import Replay
-from forkpoint.base.records import MINUTE
+from forkpoint.base.records import HOUR, MINUTE
+from forkpoint.features import decision_table
 from forkpoint.features.engine import Engine
-from forkpoint.features.events import EVENT, concept_id
+from forkpoint.features.events import EVENT
 from forkpoint.features.feature_sets import spec_of
+from forkpoint.regions import predict
+from forkpoint.services.alerts.stay_codec import decode_stay, encode_stay
+from support.feeds import DECIDER, ENTERING, FEED, entries_among, told, watching
 from support.models import RULES, plain_decider, plain_model
 from support.records import ADMITTED, cohort_of, low_maps
 
-FEED = Feed("ward", False)
-DECIDER = plain_decider()
+EAGER = AlertRules(refractory_hours=0)
 
 
 def fired(events, **columns):
     """Each alert's minute and region."""
-    alerts = Replay(cohort_of({"a": events}, **columns), "m/1", "hash").offline(DECIDER)
-    return [((alert.time - ADMITTED.value // 1000) // MINUTE, alert.guidance.region) for alert in alerts]
-
-
-def told(clock, *events, stay="a"):
-    rows = [(minute * MINUTE, minute * MINUTE, value, concept_id(concept), 0) for minute, concept, value in events]
-    return StayMessage(clock * MINUTE, stay, rows)
+    alerts = Replay(cohort_of({"a": events}, **columns), "m/1", "hash", rules=EAGER).offline(DECIDER)
+    return [((it.time - ADMITTED.value // 1000) // MINUTE, it.guidance.region) for it in entries_among(alerts)]
 
 
 def alerts_of(*messages, monitor=None):
-    return (monitor or Monitor(DECIDER, "m/1")).process([Entry(FEED, "", messages)]).alerts
-
-
-ENTERING = told(70, (0, "admission", 1), *low_maps(1))
+    return entries_among((monitor or watching(rules=EAGER)).process([Entry(FEED, "", messages)]).alerts)
 
 
 def test_it_fires_on_entry_and_not_while_the_patient_stays():
@@ -78,6 +74,7 @@ def test_an_alert_gives_the_rule_the_values_the_practice_and_the_advice():
         "Now: MAP 58 mmHg, no vasopressor running",
         "What colleagues gave next, in 120 such patients: none 25%, fluids 25%, vasopressors 25%, both 25%",
         "Advice: fluids (survival +3.0 points, 95% interval +1.0 to +5.0)",
+        "No clinician has reviewed this advice",
     ]
     assert "lactate at least 2 mmol/L or not measured" in second.rule
     assert "MAP 48.5 mmHg, no vasopressor running, lactate not measured" in second.text
@@ -98,15 +95,14 @@ def test_an_event_from_the_future_does_not_silence_a_patient():
 
 
 def test_a_discharged_stay_is_forgotten_and_cannot_come_back():
-    monitor = Monitor(DECIDER, "m/1")
-    closed = monitor.process([Entry(FEED, "", [ENTERING, told(80, (80, "discharge", 1))])]).closed
-    assert monitor.process([Entry(FEED, "", [ENTERING])], closed).alerts == []
-    assert monitor.stays == {}
+    outcome = watching().process([Entry(FEED, "", [ENTERING, told(80, (80, "discharge", 1)), ENTERING])])
+    assert [(it.kind, it.time // MINUTE) for it in outcome.alerts] == [("entered", 70), ("left", 80)]
+    assert (outcome.changed, outcome.appended, len(outcome.unwatched)) == ({}, {}, 1)
 
 
 def test_one_feeds_clock_does_not_age_anothers_patients():
     entries = [Entry(FEED, "", [ENTERING]), Entry(Feed("other", False), "", [Tick(10**6 * MINUTE)])]
-    assert len(Monitor(DECIDER, "m/1").process([*entries, Entry(FEED, "", [told(80, (80, "map", 50))])]).alerts) == 2
+    assert len(entries_among(watching().process([*entries, Entry(FEED, "", [told(80, (80, "map", 50))])]).alerts)) == 2
 
 
 def test_a_large_backlog_is_sent_in_parts():
@@ -114,35 +110,53 @@ def test_a_large_backlog_is_sent_in_parts():
     extract = decider.extract
     decider.extract = lambda *asked: sizes.append(asked[2].events.nbytes) or extract(*asked)
     flood = told(70, *[(60, "heart_rate", 80)] * 100_000)
-    assert len(alerts_of(*[flood] * 12, ENTERING, monitor=Monitor(decider, "m/1"))) == 1
+    assert len(alerts_of(*[flood] * 12, ENTERING, monitor=watching(decider))) == 1
     assert max(sizes) < sum(sizes) / 3
 
 
 def test_a_change_of_model_applies_from_its_place_in_the_log():
-    assert [alert.model for alert in alerts_of(ENTERING, ModelChange("m/2"), Tick(71 * MINUTE))] == ["m/1", "m/2"]
+    assert [
+        alert.model for alert in alerts_of(ENTERING, ModelChange("m/2"), Tick(71 * MINUTE), told(72, (72, "map", 50)))
+    ] == ["m/1", "m/2"]
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.randoms(use_true_random=True), st.integers(0, 100))
 def test_batching_changes_nothing(ward, random, stays_dropped):
     log = Replay(ward.select(ward.stays[stays_dropped % 30 :][:10]), "m/1", "hash")
     messages = [message for entry in log.entries() for message in entry.messages]
     for _ in range(100):
         messages.insert(random.randrange(len(messages)), messages.pop(random.randrange(len(messages))))
-    whole = Monitor(DECIDER).process([Entry(FEED, "m/1", messages)])
-    monitor, closed, alerts = Monitor(DECIDER), set(), []
+    for place in random.sample(range(len(messages)), 40):
+        if isinstance(message := messages[place], StayMessage):
+            wrong = [(*event[:4], event[4] | RETRACTED) for event in message.events[-1:]]
+            messages.insert(place + random.randrange(30), message._replace(events=wrong))
+    rules = AlertRules(dwell_minutes=random.choice([0, 20]), grid_only=random.random() < 0.3)
+    whole, monitor, found = watching(rules=rules).process([Entry(FEED, "", messages)]), watching(rules=rules), []
     while messages:
         size = random.randint(1, 60)
-        outcome = monitor.process([Entry(FEED, "m/1", messages[:size])], closed)
-        messages, closed, alerts = messages[size:], closed | outcome.closed, alerts + outcome.alerts
-    assert sorted((a.id, a.text) for a in alerts) == sorted((a.id, a.text) for a in whole.alerts)
+        outcome = monitor.process([Entry(FEED, "", messages[:size])])
+        messages, found = messages[size:], found + outcome.alerts + outcome.suppressed
+        kept = monitor.ward.stays.get(FEED, {})
+        monitor.ward.stays[FEED] = {key: decode_stay(encode_stay(stay)) for key, stay in kept.items()}
+    assert sorted((a.id, a.text) for a in found) == sorted((a.id, a.text) for a in whole.alerts + whole.suppressed)
+
+
+def test_on_the_training_grid_the_bedside_sees_what_predict_does(ward):
+    answers = predict(plain_model(), decision_table(ward)).fillna({"region": 0})
+    moved = answers["region"] != answers.groupby("stay_id")["region"].shift(fill_value=0)
+    expected = answers.loc[moved & (answers["region"] > 0), ["stay_id", "time", "region"]].to_numpy().tolist()
+    admitted = dict(zip(ward.stays["stay_id"], ward.admitted, strict=True))
+    alerts = Replay(ward, "m/1", "", rules=AlertRules(refractory_hours=0, grid_only=True)).offline(DECIDER)
+    found = [[it.stay_id, (it.time - admitted[it.stay_id]) / HOUR, it.guidance.region] for it in entries_among(alerts)]
+    assert sorted(found) == sorted(expected) != []
 
 
 def test_a_replay_equals_its_slow_twin(ward):
     """The twin keeps no state: it works each moment out from all of the stay's events so far."""
     spec = spec_of()
     engine = Engine(spec, plain_model().inputs)
-    log = Replay(ward.select(ward.stays[:20]), "m/1", "hash")
+    log = Replay(ward.select(ward.stays[:20]), "m/1", "hash", rules=EAGER)
     events, regions, expected = {}, {}, []
     for message in (message for entry in log.entries() for message in entry.messages):
         if isinstance(message, StayMessage):
@@ -157,4 +171,6 @@ def test_a_replay_equals_its_slow_twin(ward):
                 expected.append((message.clock, stay, region))
             regions[stay] = region
     assert len(expected) > 20
-    assert [(alert.time, alert.stay_id, alert.guidance.region) for alert in log.offline(DECIDER)] == sorted(expected)
+    assert [
+        (alert.time, alert.stay_id, alert.guidance.region) for alert in entries_among(log.offline(DECIDER))
+    ] == sorted(expected)

@@ -2,15 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from forkpoint.alerting.amendments import RETRACTED
 from forkpoint.alerting.messages import Entry, Feed, ModelChange, StayMessage, Tick
-from forkpoint.alerting.monitor import Monitor
+from forkpoint.alerting.offline import Offline
 from forkpoint.alerting.replay import Replay
 from forkpoint.alerting.served import LocalDecider
 from forkpoint.base.records import HOUR, MINUTE
 from forkpoint.cohort import simulate_icu
 from forkpoint.features import decision_table
 from forkpoint.features.events import concept_id
-from forkpoint.services.alerts import codec
+from forkpoint.services.alerts.stay_codec import decode_stay, encode_stay
 from support.models import plain_bundle
 from support.regimes import sepsis_bundle
 
@@ -28,7 +29,7 @@ def replay_of(cohort, bundle):
 def notices(cohort, bundle, feed=None):
     log, decider = replay_of(cohort, bundle)
     log.feed = feed or log.feed
-    return [alert for alert in log.offline(decider) if alert.kind != "entered"]
+    return [alert for alert in log.offline(decider) if alert.model == "r/1"]
 
 
 def test_the_bedside_gets_what_predict_gives_at_every_decision_and_at_no_other_time(septic):
@@ -47,29 +48,27 @@ def test_the_bedside_gets_what_predict_gives_at_every_decision_and_at_no_other_t
 def test_region_alerts_are_the_same_beside_a_regime_and_batching_and_storage_change_nothing(septic):
     log, decider = replay_of(septic.select(septic.stays[:4]), sepsis_bundle())
     messages = [message for entry in log.entries() for message in entry.messages]
-    whole = Monitor(decider, "m/1", regime="r/1").process([Entry(log.feed, "", messages)]).alerts
-    alone = Monitor(decider, "m/1").process([Entry(log.feed, "", messages)]).alerts
-    assert [it.id for it in whole if it.kind == "entered"] == [it.id for it in alone] != []
-    stays, closed, found = {}, set(), []
+    whole = Offline(decider, ModelChange("m/1", "r/1")).process([Entry(log.feed, "", messages)]).alerts
+    alone = Offline(decider, ModelChange("m/1")).process([Entry(log.feed, "", messages)]).alerts
+    assert [it.id for it in whole if it.model == "m/1"] == [it.id for it in alone] != []
+    monitor, found = Offline(decider, ModelChange("m/1", "r/1")), []
     for first in range(0, len(messages), 3):
-        monitor = Monitor(decider, "m/1", stays, "r/1")
-        outcome = monitor.process([Entry(log.feed, "", messages[first : first + 3])], closed)
-        closed, found = closed | outcome.closed, found + outcome.alerts
-        kept = monitor.stays.get(log.feed, {})
-        stays = {log.feed: {key: codec.decode_stay(codec.encode_stay(stay)) for key, stay in kept.items()}}
+        found += monitor.process([Entry(log.feed, "", messages[first : first + 3])]).alerts
+        kept = monitor.ward.stays.get(log.feed, {})
+        monitor.ward.stays[log.feed] = {key: decode_stay(encode_stay(stay)) for key, stay in kept.items()}
     assert sorted((it.id, it.text) for it in found) == sorted((it.id, it.text) for it in whole)
 
 
-def test_a_regime_that_is_served_too_late_to_know_a_patients_history_gives_them_no_advice(septic):
+def test_a_regime_that_is_served_midway_through_a_stay_knows_all_of_its_history(septic):
     log, decider = replay_of(septic.select(septic.stays[:1]), sepsis_bundle())
     messages = [message for entry in log.entries() for message in entry.messages]
     onset = next(n for n, message in enumerate(messages) if hasattr(message, "has") and message.has("sepsis_onset"))
     messages.insert(onset + 9, ModelChange("m/1", "r/1"))
-    found = [
-        it for it in Monitor(decider, "m/1").process([Entry(log.feed, "", messages)]).alerts if it.kind != "entered"
-    ]
-    assert found
-    assert all("early enough" in it.why_no_advice and it.episode > 1 for it in found)
+    whole = {it.id: it.text for it in notices(septic.select(septic.stays[:1]), sepsis_bundle())}
+    late = Offline(decider, ModelChange("m/1")).process([Entry(log.feed, "", messages)]).alerts
+    found = {it.id: it.text for it in late if it.model == "r/1"}
+    assert 1 < len(found) < len(whole)
+    assert found.items() <= whole.items()
 
 
 @pytest.mark.parametrize(
@@ -110,10 +109,10 @@ def after_onset(septic, script, batched=True):
         clock = zero + minutes * MINUTE
         return StayMessage(clock, "s", [*known, *((clock, clock, v, concept_id(k), 0) for k, v in values.items())])
 
-    monitor, messages = Monitor(decider, "m/1", regime="r/1"), script(at, past, onset, zero)
+    monitor, messages = Offline(decider, ModelChange("m/1", "r/1")), script(at, past, onset, zero)
     batches = [messages] if batched else [[message] for message in messages]
     alerts = [alert for batch in batches for alert in monitor.process([Entry(log.feed, "", batch)]).alerts]
-    return [alert for alert in alerts if alert.kind != "entered"]
+    return [alert for alert in alerts if alert.model == "r/1"]
 
 
 def test_a_late_notice_goes_by_the_patient_as_they_are_now(septic):
@@ -139,3 +138,12 @@ def test_one_notice_is_given_though_the_admission_comes_late_and_the_regime_goes
         return [*first, ModelChange("m/1"), Tick(zero + 2 * MINUTE), ModelChange("m/1", "r/1"), Tick(zero + 3 * MINUTE)]
 
     assert [notice.episode for notice in after_onset(septic, script, batched)] == [1]
+
+
+def test_advice_is_withdrawn_if_it_rested_on_what_is_retracted(septic):
+    def script(at, past, onset, zero):
+        pressures = [(*event[:4], event[4] + RETRACTED) for event in past if event[3] == concept_id("map")]
+        return [at(0, *past, onset), at(5, *pressures)]
+
+    advice, withdrawn = after_onset(septic, script)
+    assert (advice.kind, withdrawn.kind, withdrawn.refers_to) == ("advice", "withdrawn", advice.id)

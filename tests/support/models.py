@@ -8,6 +8,7 @@ from forkpoint.regions.config import RegionsConfig
 from forkpoint.regions.model import Choice, Region, RegionModel, rule_in_words
 from forkpoint.registry.bundle import Bundle
 from forkpoint.registry.manifest import RegionsTraining
+from forkpoint.registry.promotion import promote
 
 OFF, ON = Condition(feature="vasopressor_running", high=ANY), Condition(feature="vasopressor_running", low=ANY)
 RULES = (
@@ -28,7 +29,7 @@ def plain_model(advice=("fluids", None, None)):
             words=rule_in_words(rule, spec),
             decisions=400,
             patients=120,
-            death_rate=0.1,
+            death_rate=(0.1, 0.3, 0.2)[number - 1],
             choices=choices,
             advice=advised,
             why_no_advice=None if advised else "no evidence",
@@ -45,12 +46,19 @@ def plain_model(advice=("fluids", None, None)):
 
 def plain_decider():
     served = ServedModel(plain_model(), "hash", from_records=True)
-    return LocalDecider(lambda model: served)
+    decider = LocalDecider(lambda model: served)
+    decider.begin, decider.forget, decider.served = str, str, served
+    return decider
 
 
-def plain_bundle(advice=("fluids", None, None), origin="records"):
+def promoted(registry, name, bundle, **terms):
+    """A new version, as champion whatever the gates say."""
+    return promote(registry, registry.register(name, bundle, 0), **{"override": "a test"} | terms).version
+
+
+def plain_bundle(advice=("fluids", None, None), origin="records", **changes):
     about = {"flow": {}, "counts": {"training_patients": 1, "training_decisions": 1}, "candidates": (), "selected": ()}
     training = RegionsTraining(
         adjusted_text=(), data_hash="", origin=origin, config=RegionsConfig(), seed=0, forkpoint_version="0", **about
     )
-    return Bundle.of(plain_model(advice), training, {})
+    return Bundle.of(plain_model(advice).model_copy(update=changes), training, {})

@@ -1,18 +1,25 @@
 """Real processes on loopback."""
 
+import http.client
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import redis
 
+from forkpoint.registry.settings import Settings
 from forkpoint.services.ports import Ports, claimable
+from forkpoint.services.rpc.channels import open_channel
+from forkpoint.services.rpc.remote import Addresses, RemoteDecider
+from forkpoint.services.security import Security
 from forkpoint.services.stack.own_redis import find_server
 
 FORKPOINT = str(Path(sys.executable).parent / "forkpoint")
@@ -68,6 +75,12 @@ def processes_of(home):
     return found
 
 
+def of_kind(alerts, *kinds):
+    """By default, the entries into regions. It takes alerts with or without their cursors."""
+    found = (alert[1] if isinstance(alert, tuple) else alert for alert in alerts)
+    return [alert for alert in found if alert["kind"] in (kinds or ["entered"])]
+
+
 def by_id(alerts):
     return sorted(alerts, key=lambda alert: alert["id"])
 
@@ -77,6 +90,16 @@ class Up:
         self.process, self.home = process, home
         record = json.loads((home / "stack.json").read_text())
         self.redis_url, self.ports = record["redis_url"], Ports(**record["ports"])
+        self.security = Security(Settings(home=home))
+
+    def stub(self, name, kind):
+        """Whose calls carry the token."""
+        stub = kind(open_channel(self.security.address(getattr(self.ports, name)), self.security))
+        metadata = [("authorization", self.security.header)]
+        return SimpleNamespace(**{method: partial(call, metadata=metadata) for method, call in vars(stub).items()})
+
+    def decider(self):
+        return closing(RemoteDecider(Addresses.of(self.security, self.ports), self.security))
 
     def child(self, name):
         for child in psutil.Process(self.process.pid).children():
@@ -101,6 +124,53 @@ def up(home, model="icu", env=None, options=()):
         finally:
             process.send_signal(signal.SIGINT)
             process.wait(60)
+
+
+@contextmanager
+def mlflow_server(folder):
+    """A real `mlflow server`, with its `url`. Its telemetry is off, as in every test."""
+    port, mlflow = free_port(), Path(sys.executable).parent / "mlflow"
+    stores = [f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/artifacts"]
+    command = [mlflow, "server", *stores, "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    env = {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=folder, env=env, start_new_session=True, **quiet) as server:
+        server.url = f"http://127.0.0.1:{port}"
+        try:
+            eventually(lambda: fetched(port, "/health"), 120)
+            yield server
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+def certificate(folder):
+    """A self-signed one for this machine, and its key."""
+    cert, key, names = folder / "cert.pem", folder / "key.pem", "subjectAltName=IP:127.0.0.1,DNS:localhost"
+    made = [
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-days",
+        "1",
+        "-subj",
+        "/CN=test",
+        "-addext",
+        names,
+        "-out",
+        cert,
+        "-keyout",
+        key,
+    ]
+    subprocess.run(["openssl", "req", "-x509", *made], check=True, capture_output=True)
+    return cert, key
+
+
+def fetched(port, path, headers=()):
+    """The body of a successful GET on loopback, or None."""
+    with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+        connection.request("GET", path, headers=dict(headers))
+        reply = connection.getresponse()
+        return reply.read().decode() if reply.status == 200 else None
 
 
 class RedisServer:

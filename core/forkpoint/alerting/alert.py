@@ -1,36 +1,69 @@
-"""An alert, its id, and its words."""
+"""The notices that the monitor gives, their ids, and their words."""
 
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from forkpoint.alerting.decider import Input
+from forkpoint.alerting.entry_rule import ENTERED, Told
 from forkpoint.alerting.guidance import Guidance
 from forkpoint.alerting.messages import Feed
+from forkpoint.alerting.reviews import APPROVED
 from forkpoint.base.interval import Interval
 from forkpoint.features.conditions import with_unit
 from forkpoint.regions.model import Practice
 
-ENTERED, ADVICE, NO_ADVICE = "entered", "advice", "no_advice"
+ADVICE, NO_ADVICE, REVISED = "advice", "no_advice", "revised"
+
+
+class Whom(NamedTuple):
+    feed: Feed
+    stay_id: str
+    location: str = ""
+    patient_id: str = ""
 
 
 @dataclass(frozen=True)
 class Notice:
     kind: str
-    feed: Feed
-    stay_id: str
+    whom: Whom
     time: int
     episode: int
     model: str
     bundle_hash: str
+    refers_to: str = field(default="", kw_only=True)
+    """The id of the alert that this ends, changes or answers."""
+    silent: bool = field(default=False, kw_only=True)
+
+    @property
+    def stay_id(self) -> str:
+        return self.whom.stay_id
 
     @property
     def id(self) -> str:
         """The same however often the log is processed."""
-        model_name = self.model.partition("/")[0]
-        parts = [*self.feed, self.stay_id, model_name, self.episode, self.time, self.kind]
-        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+        return _id(self.whom, self.model, self.episode, self.time, self.kind + self.refers_to)
+
+    @property
+    def text(self) -> str:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Update(Notice):
+    """The end of an alert, an answer to one, or the record of one that was suppressed."""
+
+    region: int
+    reason: str
+    by: str = ""
+    minutes: float = 0
+
+    @property
+    def text(self) -> str:
+        what = self.kind.capitalize() + f" for {self.minutes:g} minutes" * bool(self.minutes)
+        return what + f" by {self.by}" * bool(self.by) + f": {self.reason}" * bool(self.reason)
 
 
 @dataclass(frozen=True)
@@ -41,6 +74,8 @@ class Advice(Notice):
     q_values: dict[str, float]
     advice: str
     why_no_advice: str
+    review: str
+    review_revision: int
 
     @property
     def text(self) -> str:
@@ -48,12 +83,12 @@ class Advice(Notice):
         if not self.advice:
             return f"{when}\nNo advice: {self.why_no_advice}"
         values = ", ".join(f"{action} {value:.1f}" for action, value in self.q_values.items())
-        return f"{when}\nAdvice: {self.advice} (expected value, in hours: {values})"
+        return f"{when}\nAdvice: {self.advice} (expected value, in hours: {values})\n{review_in_words(self.review)}"
 
 
 @dataclass(frozen=True)
 class Alert(Notice):
-    """On entering a region."""
+    """On entering a region, or when the advice that was given there no longer stands."""
 
     rule: str
     values: tuple[tuple[Input, float], ...]
@@ -69,8 +104,17 @@ class Alert(Notice):
                 f"Now: {', '.join(_reading(*value) for value in self.values)}",
                 practice_in_words(guidance.patients, guidance.choices),
                 advice_in_words(guidance.advice, guidance.advantage, guidance.why_no_advice),
+                *[review_in_words(guidance.review)] * bool(guidance.advice),
             ]
         )
+
+
+def id_of(whom: Whom, alert: Told, kind: str = ENTERED) -> str:
+    return _id(whom, alert.model, alert.episode, alert.time, kind)
+
+
+def review_in_words(review: str) -> str:
+    return "A clinician has approved this advice" if review == APPROVED else "No clinician has reviewed this advice"
 
 
 def practice_in_words(patients: int, choices: tuple[Practice, ...]) -> str:
@@ -85,6 +129,11 @@ def advice_in_words(advice: str, advantage: Interval | None, why_no_advice: str)
     return f"Advice: {advice} " + (
         f"(survival {advantage.in_points()})" if advantage else "(its effect here is not estimated)"
     )
+
+
+def _id(whom: Whom, model: str, episode: int, time: int, kind: str) -> str:
+    parts = [*whom.feed, whom.stay_id, model.partition("/")[0], episode, time, kind]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def _percent(share: float) -> str:

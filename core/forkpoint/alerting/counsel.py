@@ -25,8 +25,6 @@ class Summarised(NamedTuple):
     states: list[bytes]
     discharged: Flags
     due: list[Due]
-    memory: int
-    """How far back from its last time a state can still give features."""
 
 
 class Counsel(NamedTuple):
@@ -38,3 +36,5 @@ class Counsel(NamedTuple):
     advice: Sequence[str]
     why_no_advice: Sequence[str]
     """For each row, exactly one of the two is empty."""
+    review: str
+    review_revision: int

@@ -1,13 +1,14 @@
 """The steps of a decision, which the live worker takes over gRPC and offline replay takes in process."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from forkpoint.alerting.counsel import Counsel, Summarised
 from forkpoint.alerting.guidance import Guidance
-from forkpoint.base.records import Floats, Ints
+from forkpoint.base.records import HOUR, Floats, Ints
 from forkpoint.features.events import Advanced, Arrivals
-from forkpoint.regions.assignment import Assignment
+from forkpoint.regions.assignment import Assignment, obstacles_of
 from forkpoint.regions.model import RegionModel, naming
 
 
@@ -22,6 +23,7 @@ class Rule(NamedTuple):
     words: str
     inputs: tuple[int, ...]
     """The positions of the inputs that it tests."""
+    death_rate: float
 
 
 class Description(NamedTuple):
@@ -32,6 +34,17 @@ class Description(NamedTuple):
     rules: tuple[Rule, ...]
     """Region 1 first."""
     can_alert: bool
+    state_kind: str
+    """Versions that agree on this can use each other's feature states."""
+    obstacles: tuple[str, ...] = ()
+    """Why a patient may not be assessable. The first is empty."""
+    step: int = 0
+    """Of the training grid, in microseconds."""
+
+    @property
+    def risks(self) -> list[float]:
+        """By region's number."""
+        return [0, *(rule.death_rate for rule in self.rules)]
 
     @property
     def is_regime(self) -> bool:
@@ -42,10 +55,16 @@ class Description(NamedTuple):
     def of(cls, model: RegionModel, bundle_hash: str) -> "Description":
         inputs = tuple(Input(name, *naming(model.spec, name)) for name in model.inputs)
         rules = tuple(
-            Rule(region.words, tuple(model.inputs.index(condition.feature) for condition in region.rule))
+            Rule(
+                region.words,
+                tuple(model.inputs.index(condition.feature) for condition in region.rule),
+                region.death_rate,
+            )
             for region in model.regions
         )
-        return cls(bundle_hash, inputs, rules, model.can_alert)
+        kind = hashlib.sha256(model.spec.model_dump_json().encode()).hexdigest()[:16] if model.spec else ""
+        step = round(model.spec.study.step_hours * HOUR) if model.spec else 0
+        return cls(bundle_hash, inputs, rules, model.can_alert, kind, obstacles_of(model), step)
 
 
 class Decider(Protocol):

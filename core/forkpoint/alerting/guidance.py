@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from forkpoint.alerting.reviews import APPROVED, Standing
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.interval import Interval
 from forkpoint.features.conditions import ANY, PRESSOR_FEATURES
@@ -23,28 +24,37 @@ class Guidance(NamedTuple):
     """Empty if there is none."""
     advantage: Interval | None
     why_no_advice: str
+    review: str
+    review_revision: int
 
 
-def guide(model: RegionModel, number: int, *, from_records: bool, simulated_feed: bool, unfamiliar: bool) -> Guidance:
-    """`from_records` says that the model is known to have been trained on real records."""
+def guide(model: RegionModel, number: int, standing: Standing, unfit: str | None, *, unfamiliar: bool) -> Guidance:
+    """`unfit` says why the model may not advise on these patients, if it may not."""
     if not 0 <= number <= len(model.regions):
         raise ForkpointError(f"there is no region {number}; the model has {len(model.regions)}")
+    reviewed = standing.review(number), standing.revision
     if number == 0:
-        return Guidance(0, 0, (), "", None, "not in a decision region")
-    region, flaw = model.regions[number - 1], "does not adjust for confounding" if model.atlas else None
-    if region.advice is None:
-        why_not = region.why_no_advice or ""
-    elif not simulated_feed and (unfit := unfit_for_patients(model.spec, flaw, from_records=from_records)):
-        why_not = unfit
-    elif unfamiliar:
-        why_not = "withheld: a value is outside the range seen in training"
-    elif region.advice in WITHOUT_VASOPRESSOR and _may_have_vasopressor(model, region):
-        why_not = STOPS_VASOPRESSOR
-    elif region.advice == "none" and "map" in model.inputs and _admits(region, "map", -math.inf, VERY_LOW_MAP):
-        why_not = TOO_LOW_FOR_NOTHING
-    else:
-        return Guidance(number, region.patients, region.practice, region.advice, region.advantage, "")
-    return Guidance(number, region.patients, region.practice, "", None, why_not)
+        return Guidance(0, 0, (), "", None, "not in a decision region", *reviewed)
+    region = model.regions[number - 1]
+    why_not = (
+        (region.advice is None and (region.why_no_advice or "there is none"))
+        or standing.objection(number)
+        or (not standing.for_patients and unfit)
+        or (unfamiliar and "withheld: a value is outside the range seen in training")
+        or (standing.review(number) != APPROVED and needing_approval(model, region))
+    )
+    if why_not or region.advice is None:
+        return Guidance(number, region.patients, region.practice, "", None, why_not or "", *reviewed)
+    return Guidance(number, region.patients, region.practice, region.advice, region.advantage, "", *reviewed)
+
+
+def needing_approval(model: RegionModel, region: Region) -> str:
+    """Why a region's advice is served only once a clinician has approved it, if it is."""
+    if region.advice in WITHOUT_VASOPRESSOR and _may_have_vasopressor(model, region):
+        return STOPS_VASOPRESSOR
+    if region.advice == "none" and "map" in model.inputs and _admits(region, "map", -math.inf, VERY_LOW_MAP):
+        return TOO_LOW_FOR_NOTHING
+    return ""
 
 
 def unfit_for_patients(spec: FeatureSpec | None, published_flaw: str | None, *, from_records: bool) -> str | None:

@@ -77,7 +77,7 @@ class LiveHistories:
         kept = self._clock.advance(
             states, Arrivals(arrivals.events, arrivals.event_offsets, oldest, np.arange(len(states) + 1))
         )
-        return Summarised(kept.states, ticked.discharged, sorted(due, key=lambda it: (it.stay, it.time)), memory)
+        return Summarised(kept.states, ticked.discharged, sorted(due, key=lambda it: (it.stay, it.time)))
 
     def warm_up(self, summarise: Summarise) -> None:
         self._clock.warm_up()

@@ -1,60 +1,59 @@
 """A regime's part in the monitor: one notice for each stay at each decision time."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from forkpoint.alerting.alert import ADVICE, NO_ADVICE, Advice
+from forkpoint.alerting.alert import ADVICE, NO_ADVICE, Advice, Notice, Update, Whom, id_of
+from forkpoint.alerting.batch import Round, one_stay
+from forkpoint.alerting.counsel import Due
 from forkpoint.alerting.decider import Decider
-from forkpoint.alerting.messages import Feed
+from forkpoint.alerting.entry_rule import WITHDRAWN, Presence, Told
+from forkpoint.alerting.stay import Stay
 from forkpoint.base.records import HOUR, Flags
-from forkpoint.features.events import EARLIEST, Arrivals
+from forkpoint.features.events import EARLIEST, Events
 from forkpoint.features.feature_sets import SOFA_HOURS
 
-INCOMPLETE = "withheld: the regime was not being served early enough to know this patient's history"
+INCOMPLETE = "withheld: part of this patient's history was not kept"
 
 
-class Course(NamedTuple):
-    """What is kept of a stay while a regime is served."""
-
-    features: bytes = b""
-    complete_from: int = EARLIEST
-    """The earliest time for which that state gives the right features."""
-    decided_at: int = EARLIEST
-
-    def resumed(self, features: bytes, clock: int) -> "Course":
-        """A stay that was open before the regime was served has only the region model's state to start from."""
-        if self.features or not features:
-            return self
-        return Course(features, clock + SOFA_HOURS * HOUR, self.decided_at)
-
-
-def watch(
-    decider: Decider, regime: str, feed: Feed, stay_ids: Sequence[str], courses: Sequence[Course], arrivals: Arrivals
-) -> tuple[list[Course], Flags, list[Advice]]:
-    """The new courses, who has been discharged, and the notices."""
-    decided_at = np.array([course.decided_at for course in courses])
-    found = decider.summarise(regime, [course.features for course in courses], arrivals, decided_at)
-    notices = []
-    for stage in sorted({due.stage for due in found.due}):
-        dues = [due for due in found.due if due.stage == stage]
-        counsel = decider.advise(regime, stage, np.array([due.features for due in dues]), feed.simulated)
-        for due, q_values, advice, why_not in zip(
+def watch_regime(decider: Decider, due: Round) -> tuple[list[Notice], Flags]:
+    """The notices, and who has been discharged."""
+    regime, silent, stays = due.serving.regime, due.serving.rules.silent, due.stays
+    decided_at = np.array([stay.decided_at for stay in stays])
+    found = decider.summarise(regime, [stay.regime.features for stay in stays], due.arrivals, decided_at)
+    notices, bundle_hash = list[Notice](), decider.describe(regime).bundle_hash
+    for stage in sorted({it.stage for it in found.due}):
+        dues = [it for it in found.due if it.stage == stage]
+        counsel = decider.advise(regime, stage, np.array([it.features for it in dues]), due.feed.simulated)
+        for it, q_values, advice, why_not in zip(
             dues, counsel.q_values.tolist(), counsel.advice, counsel.why_no_advice, strict=True
         ):
-            if due.zero < courses[due.stay].complete_from:
+            stay = stays[it.stay]
+            if it.zero < stay.complete_from + SOFA_HOURS * HOUR:
                 advice, why_not = "", INCOMPLETE
             # Q-values would give away advice that is withheld.
             shown = {arm: q for arm, q in zip(counsel.actions, q_values, strict=True) if advice and not np.isnan(q)}
-            whom = feed, stay_ids[due.stay], due.time, stage + 1, regime, decider.describe(regime).bundle_hash
-            notices.append(
-                Advice(ADVICE if advice else NO_ADVICE, *whom, (due.time - due.zero) / HOUR, shown, advice, why_not)
-            )
-            decided_at[due.stay] = max(decided_at[due.stay], due.time)
-    oldest = (arrivals.times[arrivals.time_offsets[1:] - 1] - found.memory).tolist()
-    carried = [
-        Course(state, max(course.complete_from, start), decided)
-        for course, state, start, decided in zip(courses, found.states, oldest, decided_at.tolist(), strict=True)
-    ]
-    return carried, found.discharged, notices
+            about = ADVICE if advice else NO_ADVICE, due.whom(it.stay), it.time, stage + 1, regime, bundle_hash
+            hours, review, revision = (it.time - it.zero) / HOUR, counsel.review, counsel.review_revision
+            notices.append(Advice(*about, hours, shown, advice, why_not, review, revision, silent=silent))
+            if it.time > stay.decided_at:
+                told = Told(stage + 1, it.time, regime, 0, 0, silent, advice)
+                stay.decided_at, stay.regime.presence = it.time, Presence(told=(told,) * bool(advice))
+    for stay, state in zip(stays, found.states, strict=True):
+        stay.regime.features = state
+    return notices, found.discharged
+
+
+def withdrawn_advice(decider: Decider, regime: str, whom: Whom, history: Events, stay: Stay) -> Iterator[Notice]:
+    """The last decision's, if an amended history would not have led to it."""
+    for told in stay.regime.presence.told if stay.complete_from == EARLIEST else ():
+        found: list[Due] = decider.summarise(
+            regime, [b""], one_stay(history, [told.time]), np.array([told.time - 1])
+        ).due
+        again = [decider.advise(regime, it.stage, it.features[None], whom.feed.simulated).advice[0] for it in found]
+        if again != [told.advice]:
+            stay.regime.presence = Presence()
+            about = whom, stay.clock, told.episode, regime, decider.describe(regime).bundle_hash
+            reason, earlier = "what it rested on was corrected or retracted", id_of(whom, told, ADVICE)
+            yield Update(WITHDRAWN, *about, 0, reason, refers_to=earlier, silent=told.silent)

@@ -1,14 +1,16 @@
 """A cohort as an arrival log, on its own clock."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from forkpoint.alerting.alert import Advice, Alert
+from forkpoint.alerting.alert import Notice, Update
 from forkpoint.alerting.decider import Decider
+from forkpoint.alerting.entry_rule import ENTERED, SUPPRESSED, AlertRules
 from forkpoint.alerting.messages import Entry, Feed, Message, StayMessage, Tick
-from forkpoint.alerting.monitor import Monitor, StayKey
+from forkpoint.alerting.offline import Offline
 from forkpoint.base.progress import Progress, silent
 from forkpoint.base.records import HOUR, Ints, offsets_of
 from forkpoint.cohort.cohort import Cohort, digest
@@ -31,14 +33,17 @@ class Replay:
         bundle_hash: str,
         spec: FeatureSpec | None = None,
         regime: tuple[str, str] = ("", ""),
+        rules: AlertRules | None = None,
+        revisions: tuple[int, ...] = (),
     ) -> None:
         """For a `spec` of the sepsis study, the feed says when each patient's sepsis became known.
 
-        `regime` is a version and its hash.
+        `regime` is a version and its hash, and `revisions` are those of the versions' reviews.
         """
-        # The same cohort and version make the same feed, so replaying twice repeats no alert.
+        self._rules, self.suppressed = rules or AlertRules(), Counter[str]()
+        # The same cohort, versions and settings make the same feed, so replaying twice repeats no alert.
         identity = hashlib.sha256(
-            f"{digest(cohort.stays, cohort.events)} {model} {bundle_hash}{''.join(regime)}".encode()
+            f"{digest(cohort.stays, cohort.events)} {model} {bundle_hash}{regime} {self._rules} {revisions}".encode()
         )
         self.feed = Feed(f"replay-{identity.hexdigest()[:12]}", cohort.about.simulated)
         self.model, self._bundle_hash, self.regime = model, bundle_hash, regime
@@ -63,6 +68,10 @@ class Replay:
         self.stays, self.events = len(left), len(self._events)
         self.patient_days = float((left - admitted).sum() / (24 * HOUR))
 
+    def rate(self, alerts: int) -> float:
+        """In 100 patient-days."""
+        return 100 * alerts / self.patient_days if self.patient_days else 0
+
     def entries(self, progress: Progress = silent, *, one_per_tick: bool = False) -> Iterator[Entry]:
         ends = np.arange(MESSAGES_PER_ENTRY, len(self._log), MESSAGES_PER_ENTRY)
         if one_per_tick:
@@ -77,18 +86,22 @@ class Replay:
                 else StayMessage(clock, self._stay_ids[stay], events[start - first : end - first])
                 for clock, stay, start, end in part.tolist()
             ]
-            yield Entry(self.feed, self.model, messages, self._bundle_hash, *self.regime)
+            yield Entry(self.feed, self.model, messages, self._bundle_hash, *self.regime, self._rules)
             if last - reported >= max(250_000, self.events // 20):
                 progress(f"Replayed {last:,} of {self.events:,} events")
                 reported = last
 
-    def offline(self, decider: Decider, progress: Progress = silent) -> Iterator[Alert | Advice]:
-        """The alerts that the live path would raise."""
-        monitor = Monitor(decider)
-        closed: set[StayKey] = set()
+    def offline(self, decider: Decider, progress: Progress = silent) -> Iterator[Notice]:
+        """The alerts that the live path would raise. `suppressed` then counts those that it would not, by reason."""
+        monitor = Offline(decider)
+        self.suppressed.clear()
         for entry in self.entries(progress):
-            outcome = monitor.process([entry], closed)
-            closed |= outcome.closed
+            outcome = monitor.process([entry])
+            self.suppressed.update(
+                it.reason if isinstance(it, Update) and not it.silent else "silent mode"
+                for it in outcome.suppressed
+                if it.kind in (ENTERED, SUPPRESSED)
+            )
             yield from outcome.alerts
 
 

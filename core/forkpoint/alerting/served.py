@@ -8,7 +8,8 @@ import numpy as np
 
 from forkpoint.alerting.counsel import Counsel, Summarised
 from forkpoint.alerting.decider import Description
-from forkpoint.alerting.guidance import Guidance, guide
+from forkpoint.alerting.guidance import Guidance, guide, unfit_for_patients
+from forkpoint.alerting.reviews import Standing
 from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats, Ints
@@ -27,7 +28,9 @@ class ServedModel:
         self.model = model
         self.description = Description.of(model, bundle_hash)
         self.assigner = Assigner(model)
-        self._from_records = from_records
+        self.standing, flaw = Standing(), "does not adjust for confounding" if model.atlas else None
+        self.unfit = unfit_for_patients(model.spec, flaw, from_records=from_records)
+        self._answers: dict[tuple[int, bool, bool], tuple[Standing, Guidance]] = {}
 
     @cached_property
     def engine(self) -> "Engine":
@@ -44,9 +47,11 @@ class ServedModel:
             atlas.regions_of(np.zeros((1, len(atlas.names))))
 
     def guidance(self, region: int, unfamiliar: bool, simulated_feed: bool) -> Guidance:
-        return guide(
-            self.model, region, from_records=self._from_records, simulated_feed=simulated_feed, unfamiliar=unfamiliar
-        )
+        case, standing = (region, unfamiliar, simulated_feed), self.standing
+        if (kept := self._answers.get(case)) is None or kept[0] is not standing:
+            answer = guide(self.model, region, standing, None if simulated_feed else self.unfit, unfamiliar=unfamiliar)
+            kept = self._answers[case] = standing, answer
+        return kept[1]
 
 
 Served: TypeAlias = ServedModel | ServedRegime

@@ -15,12 +15,16 @@ from forkpoint.alerting.guidance import (
     WITHOUT_VASOPRESSOR,
     unfit_for_patients,
 )
+from forkpoint.alerting.reviews import APPROVED, WHOLE, Standing
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Floats, Ints
 from forkpoint.features.events import Arrivals
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from forkpoint.alerting.live_histories import LiveHistories
+    from forkpoint.features.table import DecisionTable
     from forkpoint.relive.histories import Histories
     from forkpoint.relive.regime import Regime
 
@@ -32,15 +36,17 @@ class ServedRegime:
     """It is unpacked on first use, which the region service never makes."""
 
     def __init__(self, load: Callable[[], "Regime"], bundle_hash: str, *, from_records: bool, can_alert: bool) -> None:
-        self.description, self._load, self._from_records = (
-            Description(bundle_hash, (), (), can_alert),
-            load,
-            from_records,
-        )
+        self.description = Description(bundle_hash, (), (), can_alert, state_kind=bundle_hash[:16])
+        self.standing, self._load, self._from_records = Standing(), load, from_records
 
     @cached_property
     def regime(self) -> "Regime":
         return self._load()
+
+    @cached_property
+    def unfit(self) -> str | None:
+        flaw = "is biased whenever later treatments matter" if self.regime.setting.published else None
+        return unfit_for_patients(self.regime.setting.spec, flaw, from_records=self._from_records)
 
     @cached_property
     def _live(self) -> "LiveHistories":
@@ -69,24 +75,35 @@ class ServedRegime:
         guarded = [latest.get(name, np.full(len(stays), np.nan)) for name in GUARDED]
         return np.column_stack([summariser(histories, stage, stays), *guarded])
 
+    def predict(self, table: "DecisionTable") -> "pd.DataFrame":
+        """As the regime does, with these safeguards for a simulated feed."""
+        answers = self.regime.predict(table)
+        advice, why_not = (answers[name].to_numpy(object, copy=True) for name in ("recommendation", "why_no_advice"))
+        for stage, rows, histories, stays in self.regime.decisions(table):
+            counsel = self.advise(stage, self.features(histories, stage, stays), simulated_feed=True)
+            advice[rows], why_not[rows] = ([it or None for it in words] for words in counsel[2:4])
+        return answers.assign(recommendation=advice, why_no_advice=why_not).astype(answers.dtypes.to_dict())
+
     def summarise(self, states: Sequence[bytes], arrivals: Arrivals, after: Ints) -> Summarised:
         return self._live.advance(states, arrivals, after, self.features)
 
     def advise(self, stage: int, features: Floats, simulated_feed: bool) -> Counsel:
         from forkpoint.relive.rules import REASONS
 
-        setting, findings = self.regime.setting, self.regime.findings
+        setting, findings, standing = self.regime.setting, self.regime.findings, self.standing
+        reviewed = standing.review(WHOLE), standing.revision
         q_values, arm, reason = self.regime.rules[stage](features[:, : -len(GUARDED)])
         advice, why_not = np.array([*setting.actions, ""])[arm], np.array(REASONS, object)[reason]
         running, pressure, age = features[:, -len(GUARDED) :].T
-        if "map" in setting.inputs:
+        if "map" in setting.inputs and reviewed[0] != APPROVED:
             why_not[(advice == "none") & ~(pressure >= VERY_LOW_MAP)] = TOO_LOW_FOR_NOTHING
-        if "vasopressors" in setting.actions:
+        if "vasopressors" in setting.actions and reviewed[0] != APPROVED:
             why_not[np.isin(advice, WITHOUT_VASOPRESSOR) & (running != 0)] = STOPS_VASOPRESSOR
         why_not[(arm >= 0) & ~(age < STALE_HOURS)] = STALE
-        flaw = "is biased whenever later treatments matter" if setting.published else None
-        if not simulated_feed and (unfit := unfit_for_patients(setting.spec, flaw, from_records=self._from_records)):
-            why_not[arm >= 0] = unfit
+        if objection := standing.objection(WHOLE) or (not (simulated_feed or standing.for_patients) and self.unfit):
+            why_not[arm >= 0] = objection
         if not findings.shows_gain:
             why_not[:] = findings.verdict
-        return Counsel(setting.actions, q_values, np.where(why_not == "", advice, "").tolist(), why_not.tolist())
+        return Counsel(
+            setting.actions, q_values, np.where(why_not == "", advice, "").tolist(), why_not.tolist(), *reviewed
+        )

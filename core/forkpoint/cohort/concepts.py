@@ -13,6 +13,8 @@ from forkpoint.cohort.units import Conversion, unit_key
 ADMISSION = "admission"
 DISCHARGE = "discharge"
 SEPSIS_ONSET = "sepsis_onset"
+OLDEST_AGE = 90
+"""The databases hide any age above it."""
 
 
 class Concept(Record):

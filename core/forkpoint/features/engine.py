@@ -81,6 +81,11 @@ class Engine:
         discharged[asked] = history.series(DISCHARGE).standing[time_offsets[1:][asked] - 1] >= 0
         return Advanced(states, self.matrix(history), discharged, history.arranged.ignored)
 
+    def features(self, arrivals: Arrivals) -> Floats:
+        """The same for whole stays, with no states."""
+        _check(max(len(arrivals.event_offsets) - 1, 0), arrivals)
+        return self.matrix(self.history(arrivals.events, arrivals.event_offsets, arrivals.times, arrivals.time_offsets))
+
     def history(
         self,
         events: Events,

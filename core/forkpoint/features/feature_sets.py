@@ -22,6 +22,7 @@ SEPSIS_READINGS = (
 )
 OTHER_COLUMNS = ("subject_id", "stay_id", "time", "action", "died", "followup", "ethnicity", "forkpoint_study")
 ROOM_AIR = 21
+NOT_IN_ICU = "not in the ICU"
 LIMITS = (("total_co2", "above", 30), ("total_co2", "below", 20), ("map", "above", 65), ("fio2", "above", ROOM_AIR))
 RESPONSE_HOURS = 8
 SOFA_HOURS = 24
@@ -154,7 +155,7 @@ def _sepsis(study: Sepsis, concepts: dict[str, Concept]) -> tuple[list[Feature],
 def _shared_scope(study: Study, clock: str, first_hour: float) -> list[Requirement]:
     hours = Condition(feature=clock, low=first_hour, high=study.last_hour + study.step_hours)
     return [
-        Requirement(condition=Condition(feature="hours_in_icu", low=0), otherwise="not in the ICU"),
+        Requirement(condition=Condition(feature="hours_in_icu", low=0), otherwise=NOT_IN_ICU),
         Requirement(condition=hours, otherwise="outside the model's hours"),
         Requirement(condition=Condition(feature="age", low=study.least_age, missing=True), otherwise="too young"),
         Requirement(condition=Condition(feature="comfort_care", high=0.5), otherwise="on comfort care"),

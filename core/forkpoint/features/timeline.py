@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from forkpoint.base.compiled import compiled
 from forkpoint.base.records import NO_TIME, Flags, Floats, Ints
 from forkpoint.cohort.cohort import Cohort
-from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, SEPSIS_ONSET
+from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, OLDEST_AGE, SEPSIS_ONSET
 from forkpoint.cohort.stays import KNOWN_ON_ADMISSION
 from forkpoint.features.events import EVENT, Events, concept_id, make_events
 
-OLDEST_AGE = 90
 """De-identified records do not tell older ages apart."""
 WHITE = r"white|caucasian"
 NOT_STATED = r"unknown|unable|declined|not specified"
