@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forkpoint.alerting.guidance import guide
+from forkpoint.alerting.served import ServedModel
 from forkpoint.regions import RegionModel, RegionsConfig, learn_regions, predict
 from forkpoint.regions.mdp import estimate_mdp
 from forkpoint.regions.paper.atlas import Atlas, Scale
@@ -104,9 +104,7 @@ def test_as_published_it_takes_confounding_for_harm_and_advises_only_simulated_f
     model = RegionModel.model_validate_json(learn_regions(frame, PAPER).model.model_dump_json())
     assert (predict(model, frame)["recommendation"] == "wait").mean() > 0.3
     assert set(model.published.policies) == {"clinicians", "outcome", "mortality"}
-    advice = [
-        guide(model, 1, from_records=True, simulated_feed=feed, unfamiliar=False).advice for feed in (False, True)
-    ]
+    advice = [ServedModel(model, "", from_records=True).guidance(1, False, feed).advice for feed in (False, True)]
     assert advice == ["", model.regions[0].advice]
 
 

@@ -1,19 +1,19 @@
 import hashlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
 
-from forkpoint.base.errors import ForkpointError, NotFoundError
+from forkpoint.base.errors import ForkpointError
 from forkpoint.features import decision_table
 from forkpoint.regions import predict
 from forkpoint.registry.bundle import Bundle, DamagedBundleError
 from forkpoint.registry.models import Registry
-from forkpoint.registry.references import Alias, Version
+from forkpoint.registry.pyfunc import BundleModel
+from forkpoint.registry.references import Version
 from support.models import plain_bundle
 from support.processes import free_port
 
@@ -42,7 +42,7 @@ def test_a_later_format_is_refused_by_name(tmp_path):
 
 def test_a_bundle_holds_no_patient_rows(bundle):
     assert not any(b"sim1-" in data for data in bundle.files.values())
-    assert max(bundle.array(name).size for name in bundle.manifest.arrays) < 2000
+    assert max(bundle.array(name).size for name in bundle.manifest.arrays) < 4000
 
 
 def test_the_run_is_in_mlflow_and_its_pyfunc_gives_the_same_answers(registry, bundle, ward, monkeypatch):
@@ -55,27 +55,19 @@ def test_the_run_is_in_mlflow_and_its_pyfunc_gives_the_same_answers(registry, bu
     assert run.data.metrics["gain"] == bundle.model.evaluation.gain.value
     monkeypatch.setenv("MLFLOW_TRACKING_URI", registry.store.uri)
     frame = decision_table(ward).frame
-    pd.testing.assert_frame_equal(
-        mlflow.pyfunc.load_model("models:/icu@champion").predict(frame), predict(bundle.model, frame)
-    )
+    answers, learned = mlflow.pyfunc.load_model("models:/icu@champion").predict(frame), predict(bundle.model, frame)
+    pd.testing.assert_frame_equal(answers[learned.columns], learned)
+    logged = {it.path for folder in (None, "figures") for it in client.list_artifacts(run.info.run_id, folder)}
+    assert {"report.html", "figures/policies.svg"} <= logged
 
 
-def test_promotion_moves_the_alias_and_says_what_it_replaced(registry):
-    assert registry.promote(Version("icu", 2)) == Version("icu", 1)
-    assert registry.promote(Version("icu", 1), "challenger") is None
-    assert [registry.resolve(model).number for model in ("icu", "icu@champion", "icu@challenger")] == [2, 2, 1]
-    assert [(row.version, row.aliases) for row in registry.listing()] == [(1, ["challenger"]), (2, ["champion"])]
-    with pytest.raises(NotFoundError, match="no model icu/3"):
-        registry.promote(Version("icu", 3))
-
-
-def test_of_two_promotions_from_one_champion_one_is_refused(registry):
-    champion = Alias("icu", "champion")
-    before = registry.ledger.current()[champion]
-    registry.promote(Version("icu", 2))
-    with pytest.raises(ForkpointError, match="someone else moved icu@champion"):
-        registry.ledger.append(champion, Version("icu", 1), before.bundle_hash, before)
-    assert registry.resolve("icu").number == 2
+def test_pyfunc_withholds_what_the_services_would_before_review(ward):
+    bundle, frame = plain_bundle(["fluids", "none", "fluids"]), decision_table(ward).frame
+    answers = BundleModel(bundle).predict(frame).dropna(subset="region").fillna("")
+    found = set(answers[["region", "recommendation", "why_no_advice"]].itertuples(index=False, name=None))
+    served = [bundle.served().guidance(region, False, False) for region in (1, 2, 3)]
+    assert found == {(it.region, it.advice, it.why_no_advice) for it in served}
+    assert [it.advice for it in served] == ["fluids", "", ""]
 
 
 def test_a_damaged_cache_is_mended_from_mlflow(registry, bundle):
@@ -84,20 +76,10 @@ def test_a_damaged_cache_is_mended_from_mlflow(registry, bundle):
     assert registry.load(Version("icu", 1)) == registry.cached(Version("icu", 1)) == bundle
 
 
-def test_a_version_that_is_damaged_in_mlflow_is_not_promoted():
-    registry = Registry()
-    version = registry.register("m", plain_bundle(), 0)
-    [stored] = registry.settings.registry_folder("artifacts").glob("**/bundle")
-    shutil.rmtree(stored)
-    plain_bundle(["none"] * 3).save(stored)
-    with pytest.raises(DamagedBundleError, match="not the one that was registered"):
-        registry.promote(version)
-    assert registry.aliases() == {}
-
-
 def test_four_simultaneous_registrations_from_four_folders_give_four_versions(tmp_path):
     script = """
 from forkpoint.registry.models import Registry
+from forkpoint.registry.pyfunc import BundleModel
 from support.models import plain_bundle
 print(Registry().register("m", plain_bundle(), 0))
 """

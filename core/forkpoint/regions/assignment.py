@@ -29,7 +29,7 @@ class Assignment:
 class Assigner:
     def __init__(self, model: RegionModel) -> None:
         scope = model.spec.scope if model.spec else ()
-        self.obstacles = ["", UNMEASURED, *(r.otherwise for r in scope if r.otherwise)]
+        self.obstacles = obstacles_of(model)
         groups = (
             [[r.condition] for r in scope]
             + [list(model.familiar)]
@@ -68,6 +68,10 @@ class Assigner:
         region = passed[scope:].argmax(axis=0) * in_scope
         unmeasured = in_scope & (region == 0) & might_pass[scope + 1 :].any(axis=0)
         return region, self._scope_obstacle[first_failure] + unmeasured, (region > 0) & ~familiar
+
+
+def obstacles_of(model: RegionModel) -> tuple[str, ...]:
+    return "", UNMEASURED, *(it.otherwise for it in (model.spec.scope if model.spec else ()) if it.otherwise)
 
 
 def rule_met(rules: Sequence[Sequence[Condition]], names: Sequence[str], features: Floats) -> Ints:

@@ -9,9 +9,10 @@ from forkpoint.features.conditions import Condition
 from forkpoint.features.decisions import Decisions, distinct, run_starts
 from forkpoint.regions.advice import Advice, Findings
 from forkpoint.regions.mdp import RegionMdp
-from forkpoint.regions.model import Choice, Region, Stability, rule_in_words
+from forkpoint.regions.model import LEAST_SHOWN, Choice, Region, Stability, rule_in_words
 
 MOST_REFERENCE_ROWS = 50_000
+MOST_PORTRAIT_ROWS = 200_000
 FAMILIAR_MARGIN = 0.1
 MOST_TRANSITIONS = 1_000_000
 DECILES = np.linspace(0.1, 0.9, 9)
@@ -32,6 +33,7 @@ def describe_region(
             decisions=int((taken := rows.action == action).sum()),
             patients=distinct(rows.patient[taken]),
             share=float(taken.mean()),
+            deaths=distinct(rows.patient[taken & (rows.survived == 0)]),
             advantage=findings.outcomes[action].interval if action in findings.outcomes else None,
             course=findings.course[action].interval if action in findings.course else None,
         )
@@ -74,6 +76,34 @@ def mdp_arrays(mdp: RegionMdp, plans: dict[str, Floats]) -> dict[str, Floats]:
     return arrays | ({"transitions": mdp.transitions} if mdp.transitions.size <= MOST_TRANSITIONS else {})
 
 
+def portrait_arrays(training: Decisions, region: Ints, regions: int) -> dict[str, Floats]:
+    """Each feature's mean in each region, and its mean change by the stay's next row after each action there.
+
+    A mean over fewer than 10 patients is left out.
+    """
+    rows = np.flatnonzero(region >= 0)
+    rows, actions = rows[:: len(rows) // MOST_PORTRAIT_ROWS + 1], len(training.labels)
+    values, patient = training.features[rows], training.patient[rows]
+    arrays = {"region_means": _means(values, region[rows], patient, regions)}
+    if regions * actions * len(training.names) <= MOST_TRANSITIONS:
+        on = training.steps_left[rows] > 0
+        change = training.table.matrix(training.names, training.in_order(training.step[rows[on]] + 1)) - values[on]
+        cell = (region * actions + training.action)[rows[on]]
+        arrays["region_changes"] = _means(change, cell, patient[on], regions * actions).reshape(
+            regions, actions, len(training.names)
+        )
+    return arrays
+
+
+def _means(values: Floats, group: Ints, patient: Ints, groups: int) -> Floats:
+    means, order = np.full((groups, values.shape[1]), np.nan), np.argsort(group, kind="stable")
+    for rows in np.split(order, run_starts(group[order])[1:]) if len(order) else ():
+        measured = ~np.isnan(own := values[rows])
+        enough = np.logical_or.reduceat(measured, run_starts(patient[rows])).sum(axis=0) >= LEAST_SHOWN
+        means[group[rows[0]], enough] = np.where(measured, own, 0).sum(axis=0)[enough] / measured.sum(axis=0)[enough]
+    return means
+
+
 def model_inputs(training: Decisions, tested: list[str]) -> tuple[str, ...]:
     """What the regions and the scope test, and the MAP if there is one, since serving's safeguards go by it."""
     scope = [requirement.condition.feature for requirement in training.table.scope]
@@ -97,12 +127,12 @@ def familiar_ranges(training: Decisions, inputs: tuple[str, ...]) -> tuple[Condi
 
 
 def reference_arrays(training: Decisions, region: Ints, regions: int) -> dict[str, Floats]:
-    """The distribution that live data can be compared with."""
+    """What a report shows, and the distribution that live data can be compared with."""
     sample = training.features[:: len(training) // MOST_REFERENCE_ROWS + 1]
     missing = np.isnan(sample).mean(axis=0)
     deciles = np.full((len(training.names), len(DECILES)), np.nan)
     deciles[missing < 1] = np.nanquantile(sample[:, missing < 1], DECILES, axis=0).T
-    return {
+    return portrait_arrays(training, region, regions) | {
         "reference_deciles": deciles,
         "reference_missing": missing,
         "reference_occupancy": np.bincount(region + 1, minlength=regions + 1) / len(training),

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.stats import norm
 
 from forkpoint.base.bootstrap import Mapper, bootstrap_sums
 from forkpoint.base.errors import ForkpointError
-from forkpoint.base.interval import Interval
+from forkpoint.base.interval import Interval, Z, wilson
 from forkpoint.base.progress import Progress, silent
 from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.features.decisions import Decisions
@@ -21,7 +20,6 @@ from forkpoint.regions.nuisance import Nuisance, cross_fit
 from forkpoint.regions.results import Evaluation, Overlap, PolicyValue, Subgroup
 from forkpoint.regions.subgroups import subgroups_of
 
-Z = float(norm.ppf(0.975))
 LEAST_PATIENTS = 10
 
 
@@ -30,16 +28,18 @@ def evaluate_on(
     table: DecisionTable,
     config: RegionsConfig | None = None,
     *,
+    rival: RegionModel | None = None,
     seed: int = 0,
     mapper: Mapper = map,
     progress: Progress = silent,
 ) -> Evaluation:
-    """On new data, whose own clinicians are modelled afresh."""
+    """On new data, whose own clinicians are modelled afresh. With a `rival`, it also has the gain over that model."""
     config = config or RegionsConfig()
-    table.require_made_as(model.spec)
-    table.matrix(model.inputs, np.zeros(0, np.int64))
-    table.require_fit_to_judge(model.source)
-    decisions = screened_decisions(table, config.features, model.actions)
+    for each in filter(None, (model, rival)):
+        table.require_made_as(each.spec)
+        table.matrix(each.inputs, np.zeros(0, np.int64))
+        table.require_fit_to_judge(each.source)
+    decisions = screened_decisions(table, config.features, model.actions + (rival.actions if rival else ()))
     if decisions.patients < LEAST_PATIENTS:
         raise ForkpointError(f"an evaluation needs at least {LEAST_PATIENTS} patients, not {decisions.patients}")
     if not (decisions.action < len(model.actions)).any():
@@ -47,19 +47,37 @@ def evaluate_on(
     progress(f"Modelling the choices and outcomes of {decisions.patients:,} patients")
     nuisance, _ = cross_fit(decisions, decisions.take(np.zeros(0, np.int64)), np.random.default_rng(seed))
     progress("Resampling")
-    return evaluate_model(model, decisions, nuisance, config, seed, mapper)
+    return evaluate_model(model, decisions, nuisance, config, seed, mapper, rival)
 
 
 def evaluate_model(
-    model: RegionModel, decisions: Decisions, nuisance: Nuisance, config: RegionsConfig, seed: int, mapper: Mapper
+    model: RegionModel,
+    decisions: Decisions,
+    nuisance: Nuisance,
+    config: RegionsConfig,
+    seed: int,
+    mapper: Mapper,
+    rival: RegionModel | None = None,
 ) -> Evaluation:
+    learned, subgroups = _policy(model, decisions), subgroups_of(decisions, config.subgroups)
+    evaluation = evaluate(decisions, nuisance, learned, config.bootstrap_draws, seed, mapper, subgroups)
+    if rival is None:
+        return evaluation
+    trajectories, other = Trajectories(decisions, nuisance), _policy(rival, decisions)
+    usual = Policy(np.full(len(decisions), -1), np.zeros(len(decisions)))
+    terms = np.stack([trajectories.terms(policy) for policy in (learned, other, usual)], axis=1)
+    differ = np.add.reduceat(learned.action != other.action, trajectories.stays[trajectories.patients]) > 0
+    resampled = estimates(_resampled(terms, config.bootstrap_draws, seed, mapper)).doubly_robust
+    return evaluation.model_copy(update={"gain_over_rival": _gain(terms, resampled, differ, usual=2)})
+
+
+def _policy(model: RegionModel, decisions: Decisions) -> Policy:
     assigner = Assigner(model)
     assignment = assigner.assign(decisions.table.matrix(model.inputs, decisions.row))
     advised = assigner.advised(assignment)
     advantages = np.array([0.0] + [region.advantage.value if region.advantage else 0.0 for region in model.regions])
-    learned = Policy(advised, advantages[assignment.region] * (advised >= 0))
-    subgroups = subgroups_of(decisions, config.subgroups)
-    return evaluate(decisions, nuisance, learned, config.bootstrap_draws, seed, mapper, subgroups)
+    action = np.array([*map(decisions.labels.index, model.actions), -1])[advised]
+    return Policy(action, advantages[assignment.region] * (advised >= 0))
 
 
 def evaluate(
@@ -126,23 +144,25 @@ def _survival(value: float, resampled: Floats, ess: float) -> Interval | None:
         return Interval(value=value, low=0, high=1)
     low, high = np.nanquantile(np.append(resampled, value), [0.025, 0.975])
     # A few survivors resample to [1, 1]. Wilson's interval for that many patients keeps the doubt in view.
-    pull = Z**2 / ess
-    centre, margin = (value + pull / 2) / (1 + pull), np.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
-    low, high = np.clip([min(low, centre - margin), max(high, centre + margin)], 0, 1)
+    least, most = wilson(min(max(value, 0), 1), ess)
+    low, high = np.clip([min(low, least), max(high, most)], 0, 1)
     return Interval(value=value, low=low, high=high)
 
 
-def _gain(terms: Floats, resampled: Floats, touched: Flags) -> Interval:
-    """The first two policies' difference. Resamples miss the spread when a few heavy patients all happened to live."""
+def _gain(terms: Floats, resampled: Floats, touched: Flags, usual: int = 1) -> Interval:
+    """The first two policies' difference. `usual` is the position of the clinicians'.
+
+    Resamples miss the spread when a few heavy patients all happened to live, so it has a floor.
+    """
     if not touched.any():
         return Interval(value=0, low=0, high=0)
     learned, clinicians = estimates(terms[:, :2].sum(axis=0)).doubly_robust
     value, (low, high) = learned - clinicians, np.quantile(resampled[:, 0] - resampled[:, 1], [0.025, 0.975])
-    weights, changes = terms[:, :2, 0], terms[:, 1, 1] / terms[:, 1, 0]
+    weights, changes = terms[:, :2, 0], terms[:, usual, 1] / terms[:, usual, 0]
     shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
     noise = np.mean(changes[touched, 1:] ** 2, axis=0)
     margin = Z * np.sqrt(np.sum((shares[:, 0, 1:] - shares[:, 1, 1:]) ** 2 * noise))
-    if not weights[touched, 0, -1].any():
+    if not weights[touched, :, -1].any(axis=0).all():
         margin = max(margin, touched.mean())
     low, high = min(low, value - margin), max(high, value + margin)
     return Interval(value=value, low=max(low, min(value, -clinicians)), high=min(high, max(value, 1 - clinicians)))

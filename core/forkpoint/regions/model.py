@@ -9,6 +9,15 @@ from forkpoint.features.spec import FeatureSpec, Source
 from forkpoint.regions.paper.atlas import Atlas
 from forkpoint.regions.results import Evaluation, Published
 
+BASES = {
+    "outcomes": "It rests on outcomes",
+    "course": "It rests on patients' course over the next steps, with outcomes pointing the same way",
+    "whole policy": "It rests on a test of the whole policy, not of this region",
+    "value iteration": "It rests on raw frequencies",
+}
+LEAST_SHOWN = 10
+"""Patients. What is said of fewer could point to one of them."""
+
 
 class Practice(NamedTuple):
     """How often colleagues took one action."""
@@ -31,6 +40,8 @@ class Choice(Record):
     """The change in survival from taking it once in place of current practice, where that can be estimated."""
     course: Interval | None = None
     """The same for the survival that the patient's state predicts some steps later."""
+    deaths: int | None = None
+    """Among its `patients`."""
 
 
 class Stability(Record):
@@ -71,6 +82,19 @@ class Region(Record):
         return next((choice.advantage for choice in self.choices if choice.action == self.advice), None)
 
 
+class Burden(Record):
+    """What the entry rule would raise on the training grid."""
+
+    patient_days: float
+    """Within the model's hours."""
+    alerts: tuple[int, ...]
+    """For each region."""
+
+    def rate(self, region: int | None = None) -> float:
+        """In 100 patient-days."""
+        return 100 * (sum(self.alerts) if region is None else self.alerts[region - 1]) / self.patient_days
+
+
 class RegionModel(Record):
     actions: tuple[str, ...]
     inputs: tuple[str, ...]
@@ -86,6 +110,7 @@ class RegionModel(Record):
     """In the paper's method, the patient rows that take the place of rules."""
     published: Published | None = None
     source: Source = Source()
+    burden: Burden | None = None
 
     @property
     def can_alert(self) -> bool:

@@ -43,6 +43,7 @@ class Evaluation(Record):
     """`learned`, `clinicians`, and `always:LABEL` for each action."""
     gain: Interval | None
     """Learned minus clinicians."""
+    gain_over_rival: Interval | None = None
     advised_patients: int
     advised_ess: float
     """The effective sample size among those whom the advice would have touched."""

@@ -9,6 +9,7 @@ from forkpoint.base.records import Record
 
 Summary: TypeAlias = Literal["baseline", "average", "last", "context", "history"]
 Goal: TypeAlias = Literal["residual_life", "survival"]
+GOALS = {"residual_life": "cumulative residual life", "survival": "restricted mean survival"}
 MOST_DECISIONS = 100
 
 

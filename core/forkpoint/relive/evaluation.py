@@ -1,13 +1,11 @@
 """A frozen regime beside observed care and the static regimes, on patients that it did not learn from."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import numpy as np
-from scipy.special import ndtri
 
 from forkpoint.base.bootstrap import Mapper, bootstrap_sums
-from forkpoint.base.interval import Interval
+from forkpoint.base.interval import Interval, Z
 from forkpoint.base.progress import Progress, silent
 from forkpoint.base.records import Floats, Ints
 from forkpoint.relive.fitting import Fitter
@@ -18,7 +16,7 @@ from forkpoint.relive.setting import Setting
 from forkpoint.relive.stages import Stage
 from forkpoint.relive.valuation import EmptyArmError, Valued, value_regime
 
-Z = float(ndtri(0.975))
+RIVAL = "rival"
 
 
 def compared_regimes(stages: list[Stage], setting: Setting, rules: list[Rule]) -> dict[str, list[Ints]]:
@@ -55,17 +53,28 @@ def evaluate(
 
     for name, it in valued.items():
         estimate = _interval(it.value, shifts[name], it, it.leverages, (0, most))
-        policies[name] = RegimeValue(estimate=estimate, ess=it.ess)
-    gain = None
-    if learned := valued.get("learned"):
-        usual = valued["clinicians"]
-        leverages = list(map(np.subtract, learned.leverages, usual.leverages))
-        against = partial(_interval, learned.value - usual.value, shifts["learned"] - shifts["clinicians"])
-        gain = against(learned, leverages, (-min(usual.value, most), max(most - usual.value, 0)))
+        quartiles = np.clip(estimate.value + np.quantile(shifts[name], [0.25, 0.75]), estimate.low, estimate.high)
+        policies[name] = RegimeValue(estimate=estimate, ess=it.ess, quartiles=tuple(quartiles))
+
+    def gain_over(name: str) -> Interval | None:
+        if not ((learned := valued.get("learned")) and (other := valued.get(name))):
+            return None
+        leverages = list(map(np.subtract, learned.leverages, other.leverages))
+        bounds = -min(other.value, most), max(most - other.value, 0)
+        return _interval(learned.value - other.value, shifts["learned"] - shifts[name], learned, leverages, bounds)
+
     deaths = int(np.sum(outcomes.died[stays] & (outcomes.followup[stays] < setting.horizon)))
     ordered = {name: policies[name] for name in regimes}
     left_out = int(np.sum(outcomes.followup <= setting.decision_times[0]))
-    return Evaluation(patients=len(pulls), left_out=left_out, deaths=deaths, draws=draws, policies=ordered, gain=gain)
+    return Evaluation(
+        patients=len(pulls),
+        left_out=left_out,
+        deaths=deaths,
+        draws=draws,
+        policies=ordered,
+        gain=gain_over("clinicians"),
+        gain_over_rival=gain_over(RIVAL),
+    )
 
 
 def _interval(

@@ -1,11 +1,13 @@
 """A learned regime: what is said of it, its rules, and its answers for a table."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from forkpoint.base.records import Ints
 from forkpoint.features.table import KEYS, DecisionTable
 from forkpoint.relive.context import Encoders
 from forkpoint.relive.histories import Histories
@@ -32,19 +34,22 @@ class Regime:
         A row at a decision time is answered from the rows up to it, and the actions before it.
         """
         table, setting = DecisionTable.of(table) if isinstance(table, pd.DataFrame) else table, self.setting
-        histories, rows = Histories.of(table, setting), len(table.frame)
-        arm, reason = np.full(rows, -1), np.full(rows, OFF_SCHEDULE)
-        q_values, stages = np.full((rows, len(setting.actions)), np.nan), setting.stages_at(histories.time)
-        reason[histories.row[stages >= 0]] = 0
-        if spec := setting.spec:
-            stages[~spec.in_scope({name: table.matrix([name], histories.row)[:, 0] for name in spec.scope_names})] = -1
-        for stage in np.unique(stages[stages >= 0]).tolist():
-            due = histories.row[stages == stage]
-            features = self.summariser(histories, stage, histories.stay[stages == stage])
-            q_values[due], arm[due], reason[due] = self.rules[stage](features)
+        arm, q_values = np.full(len(table.frame), -1), np.full((len(table.frame), len(setting.actions)), np.nan)
+        reason = np.where(setting.stages_at(table.frame["time"].to_numpy()) < 0, OFF_SCHEDULE, 0)
+        for stage, rows, histories, stays in self.decisions(table):
+            q_values[rows], arm[rows], reason[rows] = self.rules[stage](self.summariser(histories, stage, stays))
         return table.frame[list(KEYS)].assign(
             recommendation=pd.Categorical.from_codes(arm, pd.Index(setting.actions)).astype("str"),
             **{f"q_{label}": values for label, values in zip(setting.actions, q_values.T, strict=True)},
             why_no_advice=pd.Categorical.from_codes(reason - 1, pd.Index(REASONS[1:])).astype("str"),
             **{name: table.frame[name] for name in ["stay_id"] if name in table.frame},
         )
+
+    def decisions(self, table: DecisionTable) -> Iterator[tuple[int, Ints, Histories, Ints]]:
+        """For each stage, the table's rows that face it, and their stays among the histories."""
+        histories = Histories.of(table, self.setting)
+        stages = self.setting.stages_at(histories.time)
+        if spec := self.setting.spec:
+            stages[~spec.in_scope({name: table.matrix([name], histories.row)[:, 0] for name in spec.scope_names})] = -1
+        for stage in np.unique(stages[stages >= 0]).tolist():
+            yield stage, histories.row[stages == stage], histories, histories.stay[stages == stage]

@@ -18,6 +18,8 @@ class StageSummary(Record):
 class RegimeValue(Record):
     estimate: Interval | None
     ess: float
+    quartiles: tuple[float, float] | None = None
+    """Of the resamples."""
     why_not: str | None = None
     """Set if there is no estimate."""
 
@@ -33,6 +35,7 @@ class Evaluation(Record):
     """`learned`, `clinicians`, and `always:LABEL` for each arm."""
     gain: Interval | None
     """Learned minus clinicians."""
+    gain_over_rival: Interval | None = None
 
     @property
     def doubt(self) -> str | None:

@@ -8,14 +8,14 @@ from threadpoolctl import threadpool_limits
 from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.progress import Progress, silent
-from forkpoint.base.records import Flags
+from forkpoint.base.records import Flags, Ints
 from forkpoint.base.threads import THREADS
 from forkpoint.features.decisions import Decisions, patient_ranks
 from forkpoint.features.screening import screened_decisions
 from forkpoint.features.table import DecisionTable
 from forkpoint.relive.censoring import Censoring
 from forkpoint.relive.config import ReliveConfig
-from forkpoint.relive.evaluation import compared_regimes, evaluate
+from forkpoint.relive.evaluation import RIVAL, compared_regimes, evaluate
 from forkpoint.relive.fitting import Fitter
 from forkpoint.relive.framing import settle
 from forkpoint.relive.histories import Histories, Outcomes
@@ -102,6 +102,7 @@ def evaluate_regime(
     table: DecisionTable,
     config: ReliveConfig,
     *,
+    rival: Regime | None = None,
     seed: int = 0,
     learner: Learner | None = None,
     mapper: Mapper = map,
@@ -115,7 +116,24 @@ def evaluate_regime(
         problem.fitter(stages, config, seed, learner),
         compared_regimes(stages, regime.setting, regime.rules),
     )
+    if rival:
+        regimes[RIVAL] = _choices_of(rival, table, regime.setting, stages)
     with threadpool_limits(1):
         return evaluate(
             fitter, regime.setting, problem.outcomes, regimes, config.bootstrap_draws, seed, mapper, progress
         )
+
+
+def _choices_of(rival: Regime, table: DecisionTable, setting: Setting, stages: list[Stage]) -> list[Ints]:
+    """In the arms of `setting`."""
+    if rival.setting.decision_times != setting.decision_times or set(rival.setting.actions) != set(setting.actions):
+        raise ForkpointError("the two regimes differ in their decision times or arms, so they cannot be compared")
+    table.require_fit_to_judge(rival.setting.source)
+    histories, arms = (
+        Histories.of(table, rival.setting),
+        np.array([*map(setting.actions.index, rival.setting.actions), -1]),
+    )
+    return [
+        arms[rule(rival.summariser(histories, number, stage.stays)).arm]
+        for number, (rule, stage) in enumerate(zip(rival.rules, stages, strict=True))
+    ]

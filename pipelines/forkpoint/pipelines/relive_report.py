@@ -4,18 +4,16 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from forkpoint.base.files import staged
 from forkpoint.pipelines.replicates import Result
+from forkpoint.pipelines.report.drawing import COLOURS, style
 from forkpoint.registry.models import Registry
+from forkpoint.relive.config import GOALS
 
-GOALS = {"residual_life": "Cumulative residual life", "survival": "Restricted mean survival"}
 TITLES = {"validation": "Validation: true values", "testing": "Testing: held-out estimates"}
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9")
-"""One for each summary. They differ to the colour-blind."""
 MOST_COVARIATES = 25
 
 
@@ -24,7 +22,7 @@ def report(
 ) -> Result:
     """Write each part's boxplots and importances into `folder`, with all the numbers, and log them."""
     files, summary = [], {"design": design, "results": parts}
-    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+    with style():
         for name, part in parts.items():
             for kind, figure in (("values", _boxplots(name, part)), ("importance", _importances(name, part))):
                 files.append(folder / f"{name}-{kind}.png")
@@ -54,7 +52,7 @@ def _boxplots(name: str, part: Result) -> Figure:
     for panel, procedure in zip(panels, procedures, strict=True):
         _boxes(panel, {summary: found[procedure] for summary, found in summaries.items()})
         panel.set_title(TITLES[procedure])
-    panels[0].set_ylabel(GOALS[part["goal"]])
+    panels[0].set_ylabel(GOALS[part["goal"]].capitalize())
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(summaries), frameon=False
     )

@@ -4,6 +4,7 @@ import time
 from importlib.metadata import version as installed_version
 from typing import Any
 
+from forkpoint.alerting.burden import burden_on_grid
 from forkpoint.base.progress import Progress, silent
 from forkpoint.cohort.cohort import digest
 from forkpoint.features.screening import screened_decisions
@@ -48,9 +49,8 @@ def train_regions(
         adjusted_text=learned.adjusted_text,
         selected=learned.selected,
     )
-    bundle = Bundle.of(learned.model, training, learned.arrays)
-    progress("Logging the run and registering the bundle")
-    return registry.register(name, bundle, time.monotonic() - started), bundle
+    model = learned.model.model_copy(update={"burden": burden_on_grid(learned.model, table)})
+    return _registered(registry, name, Bundle.of(model, training, learned.arrays), started, progress)
 
 
 def train_relive(
@@ -80,8 +80,17 @@ def train_relive(
     bundle = Bundle.of(
         stored, RegimeTraining(**_provenance(table, seed), config=config, counts=counts, candidates=candidates), arrays
     )
-    progress("Logging the run and registering the bundle")
-    return registry.register(name, bundle, time.monotonic() - started), bundle
+    return _registered(registry, name, bundle, started, progress)
+
+
+def _registered(
+    registry: Registry, name: str, bundle: Bundle, started: float, progress: Progress
+) -> tuple[Version, Bundle]:
+    from forkpoint.pipelines.report.page import report_files
+
+    seconds = time.monotonic() - started
+    progress("Registering the bundle, and logging the run with its report")
+    return registry.register(name, bundle, seconds, lambda version: report_files(version, bundle)), bundle
 
 
 def _provenance(table: DecisionTable, seed: int) -> dict[str, Any]:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from forkpoint.alerting.reviews import Standing
 from forkpoint.alerting.served import CANNOT_ALERT, Served, ServedModel
 from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError, require_format
@@ -47,6 +48,13 @@ class Bundle:
 
     @classmethod
     def of(cls, model: RegionModel | StoredRegime, training: Training, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """With synthetic cases and their answers, by which a later release can tell whether it still agrees."""
+        from forkpoint.registry.cases import made_cases
+
+        return cls._packed(model, training, {**arrays, **made_cases(cls._packed(model, training, arrays).served())})
+
+    @classmethod
+    def _packed(cls, model: RegionModel | StoredRegime, training: Training, arrays: Mapping[str, NDArray[Any]]) -> Self:
         saved = {}
         for name, array in arrays.items():
             np.save(buffer := io.BytesIO(), array, allow_pickle=False)
@@ -113,6 +121,13 @@ class Bundle:
     def _about(self) -> RegionModel | Setting:
         return self.manifest.model if self.manifest.method == "regions" else self.manifest.model.setting
 
+    @property
+    def advises(self) -> bool:
+        """Whether it has any advice for the bedside."""
+        if self.manifest.method == "regions":
+            return any(region.advice is not None for region in self.model.regions)
+        return self.manifest.model.findings.shows_gain
+
     def predict(self, table: "DecisionTable | pd.DataFrame") -> "pd.DataFrame":
         from forkpoint.regions.prediction import predict  # A service needs no pandas.
 
@@ -131,11 +146,15 @@ class Bundle:
             raise ForkpointError(f"{name} {CANNOT_ALERT}; train on a cohort")
         return self
 
-    def served(self) -> Served:
+    def served(self, standing: Standing = Standing()) -> Served:  # noqa: B008
         from_records = self.manifest.training.origin == "records"
+        served: Served
         if self.manifest.method == "regions":
-            return ServedModel(self.model, self.hash, from_records=from_records)
-        return ServedRegime(lambda: self.regime, self.hash, from_records=from_records, can_alert=self.can_alert)
+            served = ServedModel(self.model, self.hash, from_records=from_records)
+        else:
+            served = ServedRegime(lambda: self.regime, self.hash, from_records=from_records, can_alert=self.can_alert)
+        served.standing = standing
+        return served
 
 
 def _sha256(data: bytes) -> str:

@@ -13,6 +13,7 @@ from forkpoint.relive.stored import StoredRegime
 
 FORMAT_VERSION = 2
 """Version 1 lacks some optional fields, and opens as it is."""
+ORIGINS = {"records": "patient records", "simulated": "simulated patients", "unknown": "a table of unknown origin"}
 Method: TypeAlias = Literal["regions", "relive"]
 
 

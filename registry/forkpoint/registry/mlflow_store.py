@@ -14,7 +14,7 @@ from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.registry.bundle import Bundle, DamagedBundleError
 from forkpoint.registry.isolation import isolate_mlflow
 from forkpoint.registry.references import Alias, Version
-from forkpoint.registry.run_record import metrics_of, parameters_of, tags_of, with_allowed_names
+from forkpoint.registry.run_record import metrics_of, parameters_of, summary_of, tags_of, with_allowed_names
 from forkpoint.registry.settings import Settings
 
 isolate_mlflow()
@@ -45,7 +45,12 @@ class MlflowStore:
     def register(self, name: str, bundle: Bundle, seconds: float) -> Version:
         """Log a finished run, and make its bundle the next version of `name`."""
         with self._explained(), tempfile.TemporaryDirectory() as scratch:
-            run = self._start_run(name, tags_of(bundle), parameters_of(bundle), metrics_of(bundle, seconds))
+            run = self._start_run(
+                name,
+                tags_of(bundle) | {"mlflow.note.content": summary_of(bundle)},
+                parameters_of(bundle),
+                metrics_of(bundle, seconds),
+            )
             bundle.save(Path(scratch) / BUNDLE_FOLDER)
             flavours = Model(artifact_path=MODEL_FOLDER, run_id=run.run_id)
             mlflow.pyfunc.add_to_model(flavours, loader_module="forkpoint.registry.pyfunc", data=BUNDLE_FOLDER)
@@ -59,7 +64,10 @@ class MlflowStore:
                     if error.error_code != "RESOURCE_ALREADY_EXISTS":
                         raise
                 source = f"{run.artifact_uri}/{MODEL_FOLDER}"
-                created = self._client.create_model_version(name, source, run.run_id, tags_of(bundle))
+                created = self._client.create_model_version(
+                    name, source, run.run_id, tags_of(bundle), description=summary_of(bundle)
+                )
+            self._client.update_run(run.run_id, name=f"{name}/{created.version}")
         return Version(name, int(created.version))
 
     def log_study(
@@ -105,9 +113,32 @@ class MlflowStore:
                 if not (token := page.token):
                     return sorted(found, key=lambda version: (version.name, int(version.version)))
 
-    def mirror(self, alias: Alias, version: Version) -> None:
+    def attach(self, version: Version, files: Mapping[str, bytes]) -> None:
+        """Add files to a version's run, by their paths there."""
+        with self._explained(), tempfile.TemporaryDirectory() as scratch:
+            for name, data in files.items():
+                (path := Path(scratch) / name).parent.mkdir(exist_ok=True)
+                path.write_bytes(data)
+            self._client.log_artifacts(
+                str(self._client.get_model_version(version.name, str(version.number)).run_id), scratch
+            )
+
+    def mirror(self, alias: Alias, version: Version | None) -> None:
         with self._explained():
-            self._client.set_registered_model_alias(alias.name, alias.alias, str(version.number))
+            if version:
+                self._client.set_registered_model_alias(alias.name, alias.alias, str(version.number))
+            else:
+                self._client.delete_registered_model_alias(alias.name, alias.alias)
+
+    def tag(self, version: Version, key: str, value: str) -> None:
+        with self._explained():
+            self._client.set_model_version_tag(version.name, str(version.number), key, value[:LONGEST_PARAMETER])
+
+    def shown(self, name: str) -> dict[Alias, Version]:
+        """The aliases as MLflow has them, which anyone can move there."""
+        with self._explained():
+            aliases = self._client.get_registered_model(name).aliases
+        return {Alias(name, alias): Version(name, int(number)) for alias, number in aliases.items()}
 
     def _start_run(
         self, name: str, tags: dict[str, str], settings: Mapping[str, object], metrics: Mapping[str, float]

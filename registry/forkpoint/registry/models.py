@@ -1,6 +1,7 @@
 """The registry as commands and services use it: the ledger, MLflow, and a local cache that spares them MLflow."""
 
 import shutil
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from filelock import FileLock
 
+from forkpoint.alerting.reviews import Standing
 from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.base.files import staged
 from forkpoint.registry.bundle import Bundle, DamagedBundleError
 from forkpoint.registry.ledger import Ledger
 from forkpoint.registry.manifest import Method
-from forkpoint.registry.references import CHAMPION, Alias, Version, check_alias, check_name, parse_model
-from forkpoint.registry.settings import Settings
+from forkpoint.registry.references import CHAMPION, Version, check_name
+from forkpoint.registry.settings import Settings, from_environment
 
 if TYPE_CHECKING:
     from forkpoint.registry.mlflow_store import MlflowStore
@@ -35,7 +37,7 @@ class Listed(NamedTuple):
 
 class Registry:
     def __init__(self, settings: Settings | None = None) -> None:
-        self.settings = settings or Settings()
+        self.settings = settings or from_environment()
         self.ledger = Ledger(self.settings)
 
     @cached_property
@@ -47,19 +49,12 @@ class Registry:
 
     def resolve(self, model: str) -> Version:
         """The version that `NAME/3`, `NAME@alias` or `NAME` stands for now."""
-        named = parse_model(model)
-        if isinstance(named, Version):
-            return named
-        if promotion := self.ledger.current().get(named):
-            return promotion.version
-        raise NotFoundError(
-            f"no version of {named.name} is {named.alias}; see `forkpoint models list` and `forkpoint models promote`"
-        )
+        return self.ledger.history().resolve(model)
 
     def alerting_version(self, model: str, method: Method = "regions") -> Version:
-        """As `resolve`. If an alias's version is damaged or cannot raise alerts, the last before it that can."""
-        named, faults = parse_model(model), []
-        for version in [self.resolve(model), *(self.ledger.history(named)[1:] if isinstance(named, Alias) else ())]:
+        """As `resolve`, for live patients. If that is damaged or cannot raise alerts, the last before it that can."""
+        faults = []
+        for version in self.ledger.history().candidates(model):
             try:
                 self.load(version).require_alerting(version, method)
             except ForkpointError as error:
@@ -70,16 +65,32 @@ class Registry:
 
     def latest_champion(self) -> Version:
         """The champion that was promoted last, whatever its name."""
-        champions = [promotion for alias, promotion in self.ledger.current().items() if alias.alias == CHAMPION]
+        champions = [version for alias, version in self.ledger.history().current.items() if alias.alias == CHAMPION]
         if not champions:
             raise NotFoundError("no model has been promoted yet; name one with --model")
-        return champions[-1].version
+        return champions[-1]
 
     def aliases(self) -> dict[Version, list[str]]:
         aliases: dict[Version, list[str]] = {}
-        for alias, promotion in self.ledger.current().items():
-            aliases.setdefault(promotion.version, []).append(alias.alias)
+        for alias, version in self.ledger.history().current.items():
+            aliases.setdefault(version, []).append(alias.alias)
         return aliases
+
+    def standing(self, version: Version) -> Standing:
+        return self.ledger.history().standing(self.load(version).hash)
+
+    def discrepancies(self, names: Iterable[str]) -> list[str]:
+        """Where MLflow shows an alias otherwise than the ledger has it."""
+        current, found = self.ledger.history().current, []
+        for name in dict.fromkeys(names):
+            shown = self.store.shown(name)
+            for alias in sorted({*shown, *(alias for alias in current if alias.name == name)}):
+                if shown.get(alias) != current.get(alias):
+                    found.append(
+                        f"MLflow shows {alias} as {shown.get(alias, 'nothing')}, which changes nothing: "
+                        f"by the ledger it is {current.get(alias, 'nothing')}"
+                    )
+        return found
 
     def listing(self) -> list[Listed]:
         aliases = self.aliases()
@@ -107,36 +118,25 @@ class Registry:
         """A bundle from the cache, or else from MLflow."""
         with suppress(NotFoundError, DamagedBundleError):
             return self.cached(version)
-        return self._fetch(version)
+        return self.fetch(version)
 
-    def register(self, name: str, bundle: Bundle, seconds: float) -> Version:
+    def register(
+        self, name: str, bundle: Bundle, seconds: float, files: Callable[[Version], Mapping[str, bytes]] | None = None
+    ) -> Version:
+        """`files` makes what else to log with the run, once the version has its number."""
         version = self.store.register(check_name(name), bundle, seconds)
         self._keep(version, bundle)
+        if files:
+            self.store.attach(version, files(version))
         return version
 
-    def promote(self, version: Version, alias: str = CHAMPION) -> Version | None:
-        """Give a version an alias, and return the version that had it."""
-        target = Alias(version.name, check_alias(alias))
-        replacing = self.ledger.current().get(target)
-        # Other machines will get it from MLflow, so that is the copy to check.
-        bundle = self._fetch(version)
-        if replacing is None or replacing.version != version:
-            self.ledger.append(target, version, bundle.hash, replacing)
-        try:
-            self.store.mirror(target, version)
-        except ForkpointError as error:
-            raise ForkpointError(
-                f"{version} is now {alias}, but MLflow does not show it; promote it again: {error}"
-            ) from None
-        return replacing.version if replacing else None
-
-    def _fetch(self, version: Version) -> Bundle:
+    def fetch(self, version: Version) -> Bundle:
         bundle = self._as_promoted(version, self.store.fetch(version))
         self._keep(version, bundle)
         return bundle
 
     def _as_promoted(self, version: Version, bundle: Bundle) -> Bundle:
-        if self.ledger.promoted_hash(version) not in (None, bundle.hash):
+        if self.ledger.history().promoted_hash(version) not in (None, bundle.hash):
             raise DamagedBundleError(f"the bundle of {version} is not the one that was promoted")
         return bundle
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from forkpoint.base.errors import ForkpointError
 
-CHAMPION = "champion"
+CHAMPION, CHALLENGER = "champion", "challenger"
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 
 
@@ -20,6 +20,9 @@ class Version(NamedTuple):
 class Alias(NamedTuple):
     name: str
     alias: str
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.alias}"
 
 
 def check_name(name: str) -> str:

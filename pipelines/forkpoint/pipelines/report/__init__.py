@@ -1,0 +1,1 @@
+"""The report: one HTML file that a clinician can read and print."""
