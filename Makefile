@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/forkpoint demo --once
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -18,6 +18,7 @@ lint: $(VENV)/installed
 
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(PYTHON) -m venv $(VENV)/mlserver && $(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.0
 	$(BIN)/python benchmarks/run.py
 
 protos: $(VENV)/installed

@@ -33,6 +33,13 @@ def measure(scratch):
     )
     each("`predict`, to CSV", lambda cohort, _: ["predict", model, cohort, "--out", scratch / "out.csv"], SIZES[:2])
     each("`replay --offline`", lambda cohort, _: ["replay", cohort, "--offline", "--model", model], SIZES[:2])
+    each(
+        "`report --examples`",
+        lambda cohort, _: ["report", model, "--out", scratch / "r.html", "--examples", cohort],
+        SIZES[:2],
+    )
+    each("`models diff`", lambda cohort, _: ["models", "diff", model, f"m{SIZES[0]}/1", cohort], SIZES[:2])
+    forkpoint("models", "promote", model, "--override=a benchmark")
     with stack(model):
         each("`replay`, 2,000 stays at most", lambda cohort, _: ["replay", cohort, "--stays=2000"], SIZES[:2])
 
@@ -40,10 +47,11 @@ def measure(scratch):
     for arguments, repeats in (
         (["--help"], 11),
         (["models", "show", model], 3),
-        (["models", "promote", model], 3),
+        (["report", model, "--out", str(scratch / "r.html")], 3),
+        (["models", "promote", model, "--without-advice"], 3),
         (["demo", "--once"], 1),
     ):
         row(
-            f"`{' '.join(arguments).replace(model, 'MODEL')}`",
+            f"`{' '.join(arguments).replace(model, 'MODEL').partition(' --o')[0]}`",
             f"{seconds(lambda a=arguments: forkpoint(*a), repeats):.2f} s",
         )

@@ -1,6 +1,6 @@
 """Times each interface on a small and a large simulated input, and prints the tables of docs/performance.md.
 
-    python benchmarks/run.py [commands] [records] [library] [accuracy] [regimes] [regime_values] [serving]
+    python benchmarks/run.py [PART ...]
 
 Run it on an otherwise idle machine. Everything listens on loopback.
 """
@@ -11,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("commands", "records", "library", "accuracy", "regimes", "regime_values", "serving")
+PARTS = ("commands", "regime_interfaces", "records", "library", "accuracy", "regimes", "regime_values")
+PARTS += ("serving", "stream", "faults")
 """Commands come first, because a child's peak memory starts from its parent's."""
 
 if __name__ == "__main__":

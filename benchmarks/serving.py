@@ -1,9 +1,8 @@
-"""The gRPC services beside MLflow's model server, and the stream from event to alert."""
+"""The gRPC services, through the Python client, beside MLServer and MLflow's model server with the same bundle."""
 
 import http.client
 import json
 import os
-import queue
 import signal
 import subprocess
 import sys
@@ -13,65 +12,74 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from forkpoint.cohort import simulate_icu
-from forkpoint.features import decision_table
-from forkpoint.pipelines.training import train_regions
 from forkpoint.registry.models import Registry
-from forkpoint.services import Client, Event
+from forkpoint.services import Client, Event, Stays
 from forkpoint.services.ports import HOST, claimable
-from forkpoint.services.rpc.channels import open_channel
-from forkpoint.services.stack.local import find_stack
-from forkpoint.v1 import policy_pb2, policy_pb2_grpc, regions_pb2, regions_pb2_grpc
-from timing import header, row, seconds, stack
+from stream import entering
+from timing import SIZES, champion, header, repeats_for, row, seconds, stack
+
+ROOT = Path(__file__).parents[1]
+MLSERVER = Path(sys.prefix) / "mlserver/bin/python"
+"""It needs an older protobuf, so `make bench` gives it an environment of its own."""
 
 
 def measure(scratch):
     registry = Registry()
-    table = decision_table(simulate_icu(16_000, seed=12))
-    version, bundle = train_regions(table, "m", use_ray=False)
-    rows = table.frame[table.decided][["subject_id", "time", *bundle.model.inputs]]
-    with stack(str(version)):
+    version, bundle, table = champion(registry, 16_000, seed=12)
+    rows = table.frame[table.decided][["subject_id", "time", *bundle.model.inputs]][: max(SIZES)]
+    with stack("m"), Client(simulated=True) as client:
+        compare_steps(client, str(version), bundle, np.ascontiguousarray(rows.iloc[:, 2:], float), scratch)
         with mlflow_server(registry, version) as connection:
-            compare_calls(find_stack(registry.settings).ports, connection, str(version), rows)
-        time_stream()
+            compare_decisions(client, connection, rows)
 
 
-def compare_calls(ports, connection, model, rows):
-    regions = regions_pb2_grpc.RegionServiceStub(open_channel(ports.regions))
-    policy = policy_pb2_grpc.PolicyServiceStub(open_channel(ports.policy))
-    calls = {
-        "unary": (regions.Assign, policy.LookUp),
-        "streaming": (streamed(regions.AssignStream), streamed(policy.LookUpStream)),
-    }
-    header("Region and advice", "Forkpoint, two calls", "`mlflow models serve`", "MLflow / Forkpoint")
-    for size in (1, 256, 10_000):
-        matrix, body = (
-            rows[:size].iloc[:, 2:].to_numpy(),
-            f'{{"dataframe_split": {rows[:size].to_json(orient="split")}}}',
-        )
-
-        def ask_mlflow(body=body):
-            connection.request("POST", "/invocations", body, {"Content-Type": "application/json"})
-            return json.load(connection.getresponse())["predictions"]
-
-        def ask(assign, look_up, matrix=matrix):
-            reply = assign(regions_pb2.AssignRequest(model=model, matrix=matrix.tobytes()))
-            return look_up(policy_pb2.LookUpRequest(model=model, regions=reply.regions, unfamiliar=reply.unfamiliar))
-
-        repeats = 500 if size < 1000 else 20
-        theirs = seconds(ask_mlflow, repeats)
-        for kind, pair in calls.items():
-            ours = seconds(lambda pair=pair: ask(*pair), repeats)
-            row(
-                f"batch of {size:,}, {kind}", f"{1000 * ours:.2f} ms", f"{1000 * theirs:.2f} ms", f"{theirs / ours:.1f}"
+def compare_steps(client, version, bundle, matrix, scratch):
+    bundle.save(scratch / "bundle")
+    np.save(scratch / "rows.npy", matrix)
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, (ROOT / "core", ROOT / "benchmarks")))}
+    command = [MLSERVER, ROOT / "benchmarks/mlserver_peer.py", scratch, *map(str, claimable({"a": 0, "b": 0}).values())]
+    peer = json.loads(subprocess.check_output(command, env=env))
+    assert peer["regions"] == client.assign(version, matrix).region.tolist()
+    header("Step", "Rows", "Forkpoint", "Tuned MLServer", "MLServer / Forkpoint")
+    for size in SIZES:
+        found = client.assign(version, batch := matrix[:size])
+        steps = {"Region assignment": (client.assign, batch), "Policy lookup": (client.look_up, found)}
+        for (name, (call, given)), theirs in zip(steps.items(), peer["seconds"][str(size)], strict=True):
+            compared(
+                name, size, seconds(lambda call=call, given=given: call(version, given), repeats_for(size)), theirs
             )
 
 
-def streamed(method):
-    requests = queue.SimpleQueue()
-    replies = method(iter(requests.get, None))
-    return lambda request: requests.put(request) or next(replies)
+def compare_decisions(client, connection, rows):
+    """Each side starts from a DataFrame, or for one patient from Python values, and ends with the answers in memory."""
+    header(
+        "Whole decision",
+        "Patients",
+        "Forkpoint, from events",
+        "`mlflow models serve`, from features",
+        "MLflow / Forkpoint",
+    )
+    for size in SIZES:
+
+        def ask_mlflow(batch=rows[:size]):
+            body = f'{{"dataframe_split": {batch.to_json(orient="split")}}}'
+            connection.request("POST", "/invocations", body, {"Content-Type": "application/json"})
+            return json.load(connection.getresponse())["predictions"]
+
+        events = [event for stay in range(size) for event in entering(f"s{stay}")]
+        frame, at = pd.DataFrame(events)[list(Event._fields[:4])], datetime.now(UTC) + timedelta(minutes=1)
+
+        def ask(size=size, events=events, frame=frame, at=at):
+            return client.decide(events, at=at) if size == 1 else client.decide_batch(Stays.from_frame(frame), at=at)
+
+        assert len(ask_mlflow()) == size
+        compared("Three services", size, seconds(ask, repeats_for(size)), seconds(ask_mlflow, repeats_for(size)))
+
+
+def compared(name, size, ours, theirs):
+    row(name, f"{size:,}", f"{1000 * ours:.2f} ms", f"{1000 * theirs:.2f} ms", f"{theirs / ours:.1f}")
 
 
 @contextmanager
@@ -107,38 +115,3 @@ def mlflow_server(registry, version):
                 yield connection
         finally:
             os.killpg(server.pid, signal.SIGTERM)
-
-
-def time_stream():
-    def entering(stay):
-        now = datetime.now(UTC)
-        vitals = {"systolic": 85, "diastolic": 40, "heart_rate": 110, "temperature": 37.5, "lactate": 2.5, "spo2": 96}
-        vitals |= {"age": 70, "weight": 80, "respiratory_rate": 20}
-        return [
-            Event(stay, "admission", 1, now - timedelta(hours=3)),
-            *(Event(stay, concept, value, now) for concept, value in vitals.items()),
-            *(Event(stay, "map", 56, now - timedelta(minutes=minutes)) for minutes in range(3)),
-        ]
-
-    header("Live stream, through the Python client", "Result")
-    with Client() as client:
-        alerts = client.alerts(follow=True)
-        times = [seconds(lambda n=n: client.publish(entering(f"one-{n}")) or next(alerts)) for n in range(500)]
-        median, tail = 1000 * np.quantile(times, [0.5, 0.99])
-        row("Event to alert, one patient at a time", f"median {median:.1f} ms, 99th percentile {tail:.1f} ms")
-
-        now = datetime.now(UTC)
-        batches = [
-            [Event(f"one-{stay}", "heart_rate", 110, now + timedelta(microseconds=batch)) for stay in range(500)]
-            for batch in range(400)
-        ]
-
-        def flood():
-            for batch in batches:
-                client.publish(batch)
-            # Enough new patients to reach every shard, each behind that shard's backlog.
-            client.publish(event for stay in range(64) for event in entering(f"last-{stay}"))
-            for _ in range(64):
-                next(alerts)
-
-        row("200,000 events for 500 stays, each evaluated", f"{200_000 / seconds(flood):,.0f} events/s")

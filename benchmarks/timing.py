@@ -10,6 +10,24 @@ from contextlib import contextmanager
 from pathlib import Path
 
 FORKPOINT = Path(sys.executable).parent / "forkpoint"
+SIZES = (1, 256, 10_000)
+
+
+def repeats_for(size):
+    return 1000 if size < 1000 else 40
+
+
+def champion(registry, patients, seed, promoted=True):
+    """A new version of the model `m`, its bundle and its table."""
+    from forkpoint.cohort import simulate_icu
+    from forkpoint.features import decision_table
+    from forkpoint.pipelines.training import train_regions
+    from forkpoint.registry.promotion import promote
+
+    version, bundle = train_regions(table := decision_table(simulate_icu(patients, seed=seed)), "m", use_ray=False)
+    if promoted:
+        promote(registry, version, override="a benchmark")
+    return version, bundle, table
 
 
 def seconds(work, repeats=1):
@@ -36,7 +54,7 @@ def forkpoint(*arguments):
 
 @contextmanager
 def stack(model):
-    ports = [f"--{name}-port=0" for name in ("redis", "features", "regions", "policy")]
+    ports = [f"--{name}-port=0" for name in ("redis", "features", "regions", "policy", "alerts")]
     with subprocess.Popen([FORKPOINT, "up", "--model", model, *ports], stdout=subprocess.PIPE) as process:
         try:
             process.stdout.readline()

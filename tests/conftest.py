@@ -7,6 +7,7 @@ from forkpoint.cohort import simulate_icu
 from forkpoint.features import decision_table
 from forkpoint.registry.isolation import isolate_mlflow
 from forkpoint.registry.models import Registry
+from forkpoint.registry.promotion import promote
 from forkpoint.registry.settings import Settings
 from support.processes import RedisServer
 from support.sources import open_demo
@@ -58,7 +59,7 @@ def trained_home(tmp_path_factory):
     registry = Registry(Settings(home=tmp_path_factory.mktemp("trained") / "home"))
     for patients in (16_000, 300):
         train_regions(decision_table(simulate_icu(patients, seed=1)), "icu", registry=registry, use_ray=False)
-    registry.promote(registry.resolve("icu/1"))
+    promote(registry, registry.resolve("icu/1"), override="a test")
     return registry.settings.home
 
 

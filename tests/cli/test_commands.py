@@ -25,7 +25,7 @@ def test_from_simulation_to_prediction(tmp_path):
     trained = reported("train", "regions", cohort, "--name=m", "--no-ray", "--config", tmp_path / "c.toml")
     assert (trained["version"], len(trained["regions"])) == (1, 2)
     assert "no version of m is champion" in refusal("predict", "m@champion", cohort, "--out", out)
-    assert forkpoint("models", "promote", "m/1").stdout == "m/1 is m@champion\n"
+    assert "m/1 is m@champion" in forkpoint("models", "promote", "m/1", "--override=a test").stdout
     assert reported("models", "show", "m@champion") == {**trained, "aliases": ["champion"]}
     assert [model["aliases"] for model in reported("models", "list")["models"]] == [["champion"]]
 
@@ -74,7 +74,8 @@ def test_a_users_own_table_trains_with_its_own_labels_but_cannot_alert(tmp_path)
     shown = forkpoint("train", "regions", tmp_path / "t.csv", "--name=own", "--no-ray").stdout
     assert "Features used: marker, noise, severity" in shown
     assert ("<b>é" in shown, "\x1b" in shown) == (True, False)
-    assert "cannot raise alerts" in refusal("up", "--model=own/1")
+    assert "has not passed the gates" in refusal("up", "--model=own/1")
+    assert "cannot raise alerts" in forkpoint("models", "promote", "own/1", "--without-advice").stderr
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,7 @@ def test_evaluate_on_held_out_patients_and_on_new_ones(tmp_path):
     assert all(it["low"] <= it["value"] <= it["high"] for it in [*new["policies"].values(), new["gain"]])
     assert reported("evaluate", "m/1", tmp_path / "1.csv", "--no-ray") == new
     assert re.search(r"per-decision WIS.*Clinicians did as advised", forkpoint("evaluate", "m/1").stdout, re.DOTALL)
-    assert "what the model was trained on" in refusal("evaluate", "m/1", tmp_path / "0.csv")
+    assert "that the model was trained on" in refusal("evaluate", "m/1", tmp_path / "0.csv")
 
 
 def test_the_paper_preset_trains_says_that_it_holds_patients_and_raises_alerts(ward_folder, tmp_path):

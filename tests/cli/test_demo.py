@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from forkpoint.services.stack.own_redis import find_server
-from support.processes import FORKPOINT, by_id, eventually, forkpoint, processes_of, reported
+from support.processes import FORKPOINT, by_id, eventually, forkpoint, of_kind, processes_of, reported
 
 ROOT = Path(__file__).parents[2]
 # A network of its own, with only loopback: even a faulty run cannot reach anything.
@@ -28,9 +28,9 @@ def test_real_records_end_as_alerts_that_equal_offline_replay(mimic_demo, tmp_pa
     assert not processes_of(home)
     live = reported("alerts")["alerts"]
     assert by_id(live) == by_id(reported("replay", cohort, "--offline", "--model=demo@champion")["alerts"])
-    assert shown.count("entered a region") == len(live) > 50
+    assert shown.count("entered a region") == len(of_kind(live)) > 50
     real_stays = set(pd.read_csv(mimic_demo / "icu/icustays.csv.gz", dtype=str)["stay_id"])
-    for alert in live:
+    for alert in of_kind(live):
         guidance = alert["guidance"]
         assert (alert["stay_id"] in real_stays, alert["simulated"], alert["model"]) == (True, False, "demo/1")
         assert (guidance["advice"], guidance["why_no_advice"]) == ("", "too little data to compare actions")
@@ -117,7 +117,7 @@ def test_the_demo_runs_from_a_wheel(clone, tmp_path):
     command = installed(next((tmp_path / "dist").iterdir()), tmp_path / "env")
     (tmp_path / "env/bin/redis-server").symlink_to(find_server())
     shown = subprocess.check_output([command, "demo", "--once"], text=True, cwd=tmp_path)
-    assert re.search(r"simulated stay .* entered a region of demo/1\n(  .*\n){3}  Advice: fluids", shown)
+    assert re.search(r"simulated stay .* entered a region of demo/1 .*\n(  .*\n){3}  Advice: fluids", shown)
     assert "in the Redis stream" in shown
 
 

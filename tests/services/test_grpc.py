@@ -3,14 +3,14 @@
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 
 import grpc
 import psutil
 import pytest
 from google.protobuf.json_format import ParseDict
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest as Asked
+from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 from forkpoint.alerting.replay import Replay
 from forkpoint.alerting.served import LocalDecider
@@ -20,12 +20,11 @@ from forkpoint.registry.models import Registry
 from forkpoint.registry.settings import Settings
 from forkpoint.services.alerts.alert_stream import alert_dict
 from forkpoint.services.rpc.channels import open_channel
-from forkpoint.services.rpc.remote import RemoteDecider
-from forkpoint.v1.features_pb2 import ExtractRequest, NamedFeatures, StayBatch
+from forkpoint.v1.features_pb2 import ExtractRequest, ExtractStreamRequest, NamedFeatures, StayBatch
 from forkpoint.v1.features_pb2_grpc import FeatureServiceStub
-from forkpoint.v1.policy_pb2 import LookUpRequest
+from forkpoint.v1.policy_pb2 import LookUpRequest, LookUpStreamRequest
 from forkpoint.v1.policy_pb2_grpc import PolicyServiceStub
-from forkpoint.v1.regions_pb2 import AssignRequest
+from forkpoint.v1.regions_pb2 import AssignRequest, AssignStreamRequest
 from forkpoint.v1.regions_pb2_grpc import RegionServiceStub
 from support.models import plain_bundle
 from support.processes import refusal, up
@@ -40,9 +39,9 @@ def stack(trained_home, tmp_path_factory):
     with up(home) as stack:
         stack.registry = Registry(Settings(home=home))
         stack.registry.register("plain", plain_bundle(origin="simulated"), 0)
-        stack.features = FeatureServiceStub(open_channel(stack.ports.features))
-        stack.regions = RegionServiceStub(open_channel(stack.ports.regions))
-        stack.policy = PolicyServiceStub(open_channel(stack.ports.policy))
+        stack.features = stack.stub("features", FeatureServiceStub)
+        stack.regions = stack.stub("regions", RegionServiceStub)
+        stack.policy = stack.stub("policy", PolicyServiceStub)
         yield stack
 
 
@@ -59,12 +58,13 @@ def test_each_is_its_own_process_on_loopback_with_health_and_reflection(stack, n
     service, port = f"forkpoint.v1.{SERVICES[name]}", getattr(stack.ports, name)
     [listener] = [c for c in stack.child(name).net_connections() if c.status == psutil.CONN_LISTEN]
     assert (listener.laddr.ip.removeprefix("::ffff:"), listener.laddr.port) == ("127.0.0.1", port)
-    with open_channel(port) as channel:
+    with open_channel(f"127.0.0.1:{port}", stack.security) as channel:
         health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service))
-        reflection = ProtoReflectionDescriptorDatabase(channel)
+        reflection = stack.stub(name, ServerReflectionStub).ServerReflectionInfo
+        listed, described = reflection(iter([Asked(list_services=""), Asked(file_containing_symbol=service)]))
         assert health.status == health_pb2.HealthCheckResponse.SERVING
-        assert service in reflection.get_services()
-        assert reflection.FindFileContainingSymbol(service).name == f"forkpoint/v1/{name}.proto"
+        assert service in str(listed)
+        assert f"forkpoint/v1/{name}.proto" in str(described)
 
 
 @pytest.mark.parametrize("name", [*SERVICES, "alerts"])
@@ -92,14 +92,16 @@ def test_one_patient_by_name_through_all_three(stack):
 
 
 def test_streams_answer_in_order_and_say_why_a_patient_cannot_be_assessed(stack):
-    extracted = stack.features.ExtractStream(map(one_patient, ["07:00", "09:30", "10:30", "16:30"]))
-    assigned = list(
-        stack.regions.AssignStream(AssignRequest(model="plain/1", named=reply.named) for reply in extracted)
-    )
+    asked = (ExtractStreamRequest(request=one_patient(time)) for time in ("07:00", "09:30", "10:30", "16:30"))
+    extracted = stack.features.ExtractStream(asked)
+    asked = (AssignStreamRequest(request={"model": "plain/1", "named": it.response.named}) for it in extracted)
+    assigned = [it.response for it in stack.regions.AssignStream(asked)]
     reasons = [reply.obstacle_names[reply.obstacles[0]] if reply.obstacles[0] else None for reply in assigned]
     assert reasons == ["not in the ICU", "no MAP yet", None, "stale MAP"]
-    looked_up = stack.policy.LookUpStream(LookUpRequest(model="plain/1", regions=reply.regions) for reply in assigned)
-    assert [reply.guidance[0].region for reply in looked_up] == [0, 0, 1, 0]
+    looked_up = stack.policy.LookUpStream(
+        LookUpStreamRequest(request={"model": "plain/1", "regions": reply.regions}) for reply in assigned
+    )
+    assert [reply.response.guidance[0].region for reply in looked_up] == [0, 0, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,9 @@ def test_streams_answer_in_order_and_say_why_a_patient_cannot_be_assessed(stack)
             "no feature 'MAP'",
         ),
         (
-            lambda s: list(s.policy.LookUpStream(iter([LookUpRequest(model="icu/1", regions=[99])]))),
+            lambda s: list(
+                s.policy.LookUpStream(iter([LookUpStreamRequest(request={"model": "icu/1", "regions": [99]})]))
+            ),
             "INVALID_ARGUMENT",
             "no region 99",
         ),
@@ -147,8 +151,11 @@ def test_a_bad_request_gets_a_status_that_names_the_cause(stack, call, code, mes
 
 
 def test_the_services_answer_as_the_library_does(stack, bundle, ward):
-    log, served = Replay(ward, "icu/1", bundle.hash), bundle.served()
-    with closing(RemoteDecider(stack.ports)) as remote:
+    log, served = (
+        Replay(ward, "icu/1", bundle.hash),
+        bundle.served(stack.registry.standing(stack.registry.resolve("icu"))),
+    )
+    with stack.decider() as remote:
         alerts = [
             list(map(alert_dict, log.offline(decider))) for decider in (remote, LocalDecider(lambda model: served))
         ]
@@ -170,7 +177,7 @@ def test_four_stays_keep_their_action_names_from_training_to_the_alert(stack):
         }
     )
     version, bundle = train_regions(decision_table(cohort), "four", registry=stack.registry, use_ray=False)
-    with closing(RemoteDecider(stack.ports)) as remote:
+    with stack.decider() as remote:
         alerts = list(map(alert_dict, Replay(cohort, str(version), bundle.hash).offline(remote)))
     shown = {c["action"]: c["decisions"] for alert in alerts for c in alert["guidance"]["choices"] if c["decisions"]}
     assert shown == {"none": 1, "fluids": 2, "vasopressors": 3, "both": 4}

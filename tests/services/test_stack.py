@@ -16,7 +16,8 @@ from forkpoint.features import DecisionTable
 from forkpoint.pipelines.training import train_regions
 from forkpoint.registry.models import Registry
 from forkpoint.services import Client, Event
-from support.models import plain_bundle
+from support.feeds import entering
+from support.models import plain_bundle, promoted
 from support.processes import ANY_PORTS, FORKPOINT, by_id, eventually, forkpoint, processes_of, refusal, reported, up
 from support.toy_ward import toy_ward
 
@@ -33,19 +34,6 @@ def test_live_alerts_equal_offline_ones_and_outlast_the_stack(registry, home, wa
     assert len(offline) > 50
     assert not processes_of(home)
     assert not any("sim5-" in log.read_text() for log in (home / "logs").iterdir())
-
-
-def test_killing_each_process_during_a_replay_loses_and_doubles_nothing(registry, home, ward_folder):
-    offline = reported("replay", ward_folder, "--offline")["alerts"]
-    with up(home) as stack, Client() as client:
-        replay = [FORKPOINT, "replay", ward_folder, "--speed=30"]
-        with subprocess.Popen(replay, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as feeding:
-            for count, name in enumerate(["features", "alerts", "regions", "policy", "redis"], 1):
-                eventually(lambda count=count: len(list(client.alerts())) >= 8 * count)
-                assert feeding.poll() is None
-                stack.child(name).kill()
-        eventually(lambda: subprocess.run(replay[:-1], capture_output=True).returncode == 0)
-        assert by_id(alert for _, alert in client.alerts()) == by_id(offline)
 
 
 def moved_on(client):
@@ -78,25 +66,16 @@ def test_a_champion_that_cannot_alert_leaves_the_last_good_one_serving_even_with
     assert first["model"] == alert["model"] == "icu/1"
 
 
-def test_a_live_patient_raises_an_alert_and_a_promotion_reaches_the_bedside(home):
-
-    registry, now = Registry(), datetime.now(UTC)
-    first, second = (registry.register("icu", plain_bundle([advice, None, None]), 0) for advice in ("fluids", "both"))
-    registry.promote(first)
+def test_a_follower_of_the_alerts_outlasts_a_restart_of_redis(home):
+    promoted(Registry(), "icu", plain_bundle())
     with up(home) as stack, Client() as client:
-        client.publish([Event("bed-4", "admission", 1, now - timedelta(hours=2))])
-        client.publish(Event("bed-4", "map", 58, now - timedelta(minutes=minutes)) for minutes in (2, 1, 0))
-        eventually(lambda: list(client.alerts()))
-        registry.promote(second)
-        eventually(lambda: len(list(client.alerts())) == 2)
-        advice = [(alert["model"], alert["guidance"]["advice"]) for _, alert in client.alerts()]
+        client.publish(entering())
         with subprocess.Popen([FORKPOINT, "alerts", "--follow"], stdout=subprocess.PIPE, text=True) as following:
             assert "stay bed-4 entered a region of icu/1" in following.stdout.readline()
             stack.child("redis").kill()
             eventually(lambda: moved_on(client))
             assert any("Region 2" in line for line in following.stdout)
             following.send_signal(signal.SIGINT)
-    assert advice == [("icu/1", "fluids"), ("icu/2", "both")]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])

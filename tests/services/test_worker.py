@@ -2,53 +2,42 @@
 
 import logging
 import time
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import datetime
 
 import pytest
 import redis
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forkpoint.alerting.messages import ModelChange
-from forkpoint.alerting.monitor import Outcome
+from forkpoint.alerting.stay import Outcome, Stay, Track
 from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.services import Client, Event
-from forkpoint.services.alerts import codec, worker
-from forkpoint.services.alerts.keys import ALERTS, DEAD_LETTERS, FORMAT, LIVE, REPLAY, Shard, connect, shards_of
+from forkpoint.services.alerts import codec, dead_letters, worker
+from forkpoint.services.alerts.keys import (
+    ALERTS,
+    DEAD_LETTERS,
+    FORMAT,
+    LIVE,
+    REPLAY,
+    Shard,
+    connect,
+    position,
+    shards_of,
+)
 from forkpoint.services.alerts.shard_store import ShardStore
+from forkpoint.services.alerts.stay_codec import decode_stay, encode_stay
+from forkpoint.services.errors import RefusedRequestError
 from forkpoint.v1 import log_pb2
+from support.feeds import ago, entering
 from support.models import plain_decider
+from support.processes import of_kind
 
 SHARD = Shard.of(LIVE, "bed-4")
 
 
-def ago(minutes):
-    return datetime.now(UTC) - timedelta(minutes=minutes)
-
-
-def entering(stay="bed-4"):
-    return [Event(stay, "admission", 1, ago(120)), *(Event(stay, "map", 58, ago(minutes)) for minutes in (30, 20, 10))]
-
-
-@pytest.fixture
-def client(redis_server, monkeypatch):
-    monkeypatch.setattr(worker, "WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(worker, "CHORES_SECONDS", 0)
-    with Client(redis_server.url) as client:
-        yield client
-
-
-@pytest.fixture
-def new_worker(redis_server):
-    def made(decider=None, model="m/1"):
-        serving = ModelChange(model)
-        return worker.Worker(connect(redis_server.url), decider or plain_decider(), serving, lambda: serving)
-
-    return made
-
-
 def regions(client):
-    return [alert["region"] for _, alert in client.alerts()]
+    return [alert["region"] for alert in of_kind(client.alerts())]
 
 
 def test_an_alert_has_the_documented_fields(client, new_worker, redis_server):
@@ -75,9 +64,8 @@ def test_a_successor_carries_on_without_repeating(client, new_worker, redis_serv
 def test_a_commit_is_refused_when_repeated_or_when_the_lease_has_moved(client, redis_server):
     first, second = ShardStore(redis_server.client), ShardStore(redis_server.client)
     first.lease(LIVE)
-    assert not second.commit(SHARD, b"0-0", b"1-0", ModelChange("m/1"), Outcome(), [])
-    assert first.commit(SHARD, b"0-0", b"1-0", ModelChange("m/1"), Outcome(), [])
-    assert not first.commit(SHARD, b"0-0", b"1-0", ModelChange("m/1"), Outcome(), [])
+    attempts = [(store, {SHARD: store.load(SHARD)}) for store in (second, first, first)]
+    assert [store.commit(held, {SHARD: b"1-0"}, Outcome(), []) for store, held in attempts] == [False, True, False]
 
 
 def test_a_worker_that_stalls_past_its_lease_doubles_nothing(client, new_worker, redis_server):
@@ -149,7 +137,7 @@ def test_a_discharged_stay_leaves_no_state_and_raises_no_alert(client, new_worke
         running.step()
     assert (regions(client), redis_server.client.hlen(SHARD.key("stays"))) == ([], 0)
     [(_, letter)] = redis_server.client.xrange(DEAD_LETTERS)
-    assert b"reuses the id of a discharged stay" in letter[b"reason"]
+    assert b"a stay that has ended" in letter[b"reason"]
 
 
 def test_an_impossible_value_is_reported_and_changes_nothing(client, new_worker, redis_server):
@@ -226,7 +214,9 @@ def test_a_version_that_the_services_have_lost_blocks_nothing(client, new_worker
 
 @given(st.integers(0, 60), st.binary(max_size=6), st.sampled_from([LIVE, REPLAY]))
 def test_decoding_survives_any_damage(place, noise, lane):
-    message = log_pb2.Message(clock=5, stay_id="bed-4", concepts=["map"], values=[50], times=[5], secondary=[True])
+    message = log_pb2.Message(
+        clock=5, stay_id="bed-4", concepts=["map"], values=[50], times=[5], secondary=[True], statuses=[1], location="a"
+    )
     sound = log_pb2.Entry(feed="ward", model="m/1" * (lane == REPLAY), messages=[message]).SerializeToString()
     entry, faults = codec.decode_entry(
         Shard.of(lane, "bed-4"), b"5-0", sound[:place] + noise + sound[place + len(noise) :]
@@ -252,6 +242,65 @@ def test_the_client_refuses_a_faulty_event_and_stores_none_of_its_batch(client, 
 
 
 def test_redis_data_of_a_later_format_is_refused(redis_server):
-    redis_server.client.set(FORMAT, 2)
-    with pytest.raises(ForkpointError, match="format version 2"):
+    redis_server.client.set(FORMAT, 3)
+    with pytest.raises(ForkpointError, match="format version 3"):
         connect(redis_server.url)
+
+
+@given(st.integers(0, 250), st.binary(min_size=1, max_size=6))
+def test_a_damaged_state_is_read_or_refused_and_never_crashes(place, noise):
+    sound = encode_stay(Stay(Track(b"FPS\x01" + bytes(64), "kind"), location="bed 4"))
+    with suppress(ForkpointError):
+        assert len(decode_stay(sound[:place] + noise + sound[place + len(noise) :]).champion.features) % 32 in (0, 4)
+
+
+def test_a_damaged_state_is_made_again_from_the_stays_history(client, new_worker, redis_server):
+    client.publish(entering())
+    new_worker().step()
+    redis_server.client.hset(SHARD.key("stays"), '["live",false,"bed-4"]', b"\xff\xff")
+    redis_server.client.delete(SHARD.key("lease"), "forkpoint:workers:live")
+    client.publish([Event("bed-4", "map", 50, ago(0))])
+    new_worker().step()
+    assert regions(client) == [1, 2]
+
+
+def test_an_entry_that_the_services_refuse_is_set_aside_and_can_be_requeued(client, new_worker, redis_server):
+    decider = plain_decider()
+    running, extract = new_worker(decider), decider.extract
+
+    def choking(model, states, arrivals):
+        if (arrivals.events["value"] == 47).any():
+            raise RefusedRequestError("no")
+        return extract(model, states, arrivals)
+
+    decider.extract = choking
+    for events in (entering(), [Event("bed-4", "map", 47, ago(0))], entering("other"), *[entering()] * 9):
+        client.publish(events)
+    for _ in range(20):
+        running.step()
+    [letter] = dead_letters.letters(redis_server.client)
+    assert (regions(client), letter.reason, redis_server.client.xlen(SHARD.key("events"))) == ([1, 1], "no", 0)
+    decider.extract = extract
+    dead_letters.requeue(redis_server.client, letter)
+    running.step()
+    assert (regions(client), list(dead_letters.letters(redis_server.client))) == ([1, 1, 2], [])
+
+
+def test_a_merge_crosses_shards_and_a_cancelled_discharge_resumes_the_stay(client, new_worker):
+    running, first = new_worker(), entering("old")
+    assert Shard.of(LIVE, "old") != SHARD
+
+    def kinds_after(*actions):
+        cursor = max([cursor for cursor, _ in client.alerts()], default="0-0", key=lambda it: position(it.encode()))
+        for action in actions:
+            client.publish(action) if isinstance(action, list) else action()
+            running.step()
+            running.step()
+        return [(alert["stay_id"], alert["kind"], alert["region"]) for _, alert in client.alerts(cursor)]
+
+    assert kinds_after(first[:3], entering()[-1:], lambda: client.merge("old", "bed-4")) == [("bed-4", "entered", 1)]
+    assert kinds_after([Event("old", "map", 50, ago(1))]) == [("bed-4", "left", 1), ("bed-4", "entered", 2)]
+    assert kinds_after([Event("bed-4", "discharge", 1, ago(0))]) == [("bed-4", "left", 2)]
+    undone = Event("bed-4", "discharge", float("nan"), ago(0), status="retracted")
+    moves = [undone], [Event("bed-4", "map", 60, ago(0))], [Event("bed-4", "norepinephrine", 0.1, ago(0))]
+    assert kinds_after(*moves) == [("bed-4", "entered", 3)]

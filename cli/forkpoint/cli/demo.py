@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from forkpoint.cli.alerts import live_alerts, offline_alerts, report
 from forkpoint.cli.options import Stays
 from forkpoint.cli.output import progress, say
+from forkpoint.cli.replaying import live_alerts, offline_alerts, report
 from forkpoint.cli.serving import PROGRAM, supervise
 from forkpoint.services.ports import Ports
 
@@ -16,6 +16,7 @@ NAME = "demo"
 TRAINING_PATIENTS = 16_000
 REPLAYED_PATIENTS = 12
 HOURS_PER_SECOND = 8
+ANY_PORTS = Ports(*[0] * len(Ports._fields))
 
 
 def demo(
@@ -31,6 +32,7 @@ def demo(
     from forkpoint.features.study import decision_table
     from forkpoint.pipelines.training import train_regions
     from forkpoint.registry.models import Registry
+    from forkpoint.registry.promotion import RefusedError, promote
     from forkpoint.services.stack.local import require_free, reserved, running_stack
     from forkpoint.services.stack.own_redis import HOW_TO_GET, find_server
 
@@ -45,17 +47,24 @@ def demo(
         cohort, ward = simulate_icu(TRAINING_PATIENTS, seed=1), simulate_icu(stays or REPLAYED_PATIENTS, seed=2)
     progress("Computing features")
     version, bundle = train_regions(decision_table(cohort), NAME, registry=registry, progress=progress)
-    registry.promote(version)
-    say_model(version, bundle, ["champion"])
+    try:
+        promote(registry, version)
+    except RefusedError as refusal:
+        # Advice from simulated patients reaches no real one. Advice from records could, so it needs the gates.
+        simulated, failed = cohort.about.simulated, ", ".join(it.gate for it in refusal.checks if not it.passed)
+        progress(f"It fails the gates {failed}, so it is promoted by override{', without advice' * (not simulated)}")
+        promote(registry, version, override="a demonstration", with_advice=simulated)
+    standing, history = registry.standing(version), registry.ledger.history()
+    say_model(version, bundle, ["champion"], standing)
     say()
-    log = Replay(ward, str(version), bundle.hash, bundle.model.spec)
+    log = Replay(ward, str(version), bundle.hash, bundle.model.spec, revisions=(standing.revision,))
 
     if not settings.redis_url and not find_server():
-        report(log, offline_alerts(log, {str(version): bundle}), as_json=False)
+        report(log, offline_alerts(log, {str(version): bundle}, history), as_json=False)
         say(f"That replay was offline, because the live stack needs a redis-server. {HOW_TO_GET}")
         return
     # With no model for live events, the demo cannot touch a real feed that shares this Redis.
-    with reserved(settings), running_stack(settings, PROGRAM, None, Ports(0, 0, 0, 0), progress) as (stack, supervisor):
+    with reserved(settings), running_stack(settings, PROGRAM, None, ANY_PORTS, progress) as (stack, supervisor):
         speed = None if data else HOURS_PER_SECOND
         report(log, live_alerts(log, stack.redis_url, speed, supervisor.check), as_json=False)
         say("They are in the Redis stream forkpoint:alerts; `forkpoint alerts` shows them again.")

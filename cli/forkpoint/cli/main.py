@@ -10,8 +10,22 @@ from typing import Annotated
 import typer
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cli import alerts, data, demo, models, relive_studies, serving, studies, training
-from forkpoint.cli.output import printable
+from forkpoint.cli import (
+    alerts,
+    comparing,
+    data,
+    decisions,
+    demo,
+    history,
+    models,
+    promotion,
+    relive_studies,
+    replaying,
+    serving,
+    studies,
+    training,
+)
+from forkpoint.cli.output import warn
 
 USER_ERROR = 2
 
@@ -51,8 +65,18 @@ app = _group(
         relive_simulation=relive_studies.relive_simulation,
         relive_splits=relive_studies.relive_splits,
     ),
+    report=models.report,
     models=_group(
-        "Inspect and promote registered models.", list=models.list_, show=models.show, promote=models.promote
+        "Inspect, review and promote registered models.",
+        list=models.list_,
+        show=models.show,
+        diff=comparing.diff,
+        review=promotion.review,
+        promote=promotion.promote,
+        rollback=promotion.rollback,
+        history=history.history,
+        shadow=comparing.shadow,
+        mirror=promotion.mirror,
     ),
     up=serving.up,
     serve=_group(
@@ -62,8 +86,11 @@ app = _group(
         policy=serving.serve_policy,
         alerts=serving.serve_alerts,
     ),
-    replay=alerts.replay,
+    replay=replaying.replay,
     alerts=alerts.alerts,
+    answer=_group("Answer an alert.", acknowledge=alerts.acknowledge, snooze=alerts.snooze, override=alerts.override),
+    decisions=decisions.decisions,
+    dead=_group("Entries that had faults.", list=decisions.list_dead, requeue=decisions.requeue, drop=decisions.drop),
 )
 
 
@@ -99,5 +126,5 @@ def main() -> None:
     except (ForkpointError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         message = f"{error.filename2 or error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
-        print(f"forkpoint: {printable(message)}", file=sys.stderr)
+        warn(message)
         sys.exit(USER_ERROR)

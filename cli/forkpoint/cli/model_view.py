@@ -1,30 +1,28 @@
 """A model, as commands show it."""
 
 from forkpoint.alerting.alert import advice_in_words, practice_in_words
+from forkpoint.alerting.guidance import needing_approval
+from forkpoint.alerting.reviews import UNREVIEWED, WHOLE, Standing
 from forkpoint.cli.evaluation_view import evaluation_json, say_evaluation, say_published
 from forkpoint.cli.output import say, say_counts
 from forkpoint.cli.regime_view import regime_json, say_regime
-from forkpoint.regions.model import Region, RegionModel
+from forkpoint.regions.model import BASES, Region, RegionModel
 from forkpoint.registry.bundle import Bundle
+from forkpoint.registry.manifest import ORIGINS
 from forkpoint.registry.references import Version
 
 MOST_REGIONS_SHOWN = 40
-BASES = {
-    "outcomes": "It rests on outcomes",
-    "course": "It rests on patients' course over the next steps, with outcomes pointing the same way",
-    "whole policy": "It rests on a test of the whole policy, not of this region",
-    "value iteration": "It rests on raw frequencies",
-}
-ORIGINS = {"records": "patient records", "simulated": "simulated patients", "unknown": "a table of unknown origin"}
 
 
-def model_json(version: Version, bundle: Bundle, aliases: list[str]) -> dict[str, object]:
+def model_json(version: Version, bundle: Bundle, aliases: list[str], standing: Standing) -> dict[str, object]:
     manifest = bundle.manifest
     return {
         "model": str(version),
         "name": version.name,
         "version": version.number,
         "aliases": aliases,
+        "reviews": dict(standing.verdicts),
+        "review_revision": standing.revision,
         "method": bundle.manifest.method,
         "bundle_hash": bundle.hash,
         **(_regions_json(manifest.model) if manifest.method == "regions" else regime_json(manifest.model)),
@@ -40,7 +38,7 @@ def _regions_json(model: RegionModel) -> dict[str, object]:
     }
 
 
-def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
+def say_model(version: Version, bundle: Bundle, aliases: list[str], standing: Standing) -> None:
     training = bundle.manifest.training
     say(
         f"{' @'.join([str(version), *aliases])}: trained on {ORIGINS[training.origin]} "
@@ -50,10 +48,12 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
     say(f"\nFeatures used: {', '.join(training.candidates)}")
     if bundle.manifest.method == "relive":
         say_regime(bundle.manifest.model)
+        if standing.verdicts:
+            say(f"  A clinician has {standing.review(WHOLE)} it")
         return
     if text := bundle.manifest.training.adjusted_text:
         say(f"Also adjusted for, value by value: {', '.join(text)}")
-    _say_regions(bundle)
+    _say_regions(bundle, standing)
     if bundle.model.published:
         say_published(bundle.model.published)
         say("  This bundle holds its training patients' rows. Guard it as you guard the records.")
@@ -63,7 +63,7 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str]) -> None:
         say("\nThere were too few patients to hold any out for evaluation.")
 
 
-def _say_regions(bundle: Bundle) -> None:
+def _say_regions(bundle: Bundle, standing: Standing) -> None:
     if not bundle.model.regions:
         say("\nNo decision regions: nowhere were enough similar patients treated differently. It will raise no alerts.")
     for region in bundle.model.regions[:MOST_REGIONS_SHOWN]:
@@ -72,6 +72,10 @@ def _say_regions(bundle: Bundle) -> None:
         say(f"  {advice_in_words(region.advice or '', region.advantage, region.why_no_advice or '')}")
         if region.basis:
             say(f"  {_support(region)}")
+        if (review := standing.review(region.number)) != UNREVIEWED:
+            say(f"  A clinician has {review} it")
+        elif reserved := needing_approval(bundle.model, region):
+            say(f"  At the bedside it is {reserved}")
     if (more := len(bundle.model.regions) - MOST_REGIONS_SHOWN) > 0:
         say(f"\n--json has the other {more} regions.")
 

@@ -1,20 +1,30 @@
-"""Commands for the registry."""
+"""Commands that show what the registry has."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forkpoint.base.errors import ForkpointError
 from forkpoint.cli.options import AsJson, Model
-from forkpoint.cli.output import progress, say, say_json, say_table
+from forkpoint.cli.output import say, say_json, say_table, warn
+from forkpoint.cli.site import registry_for
+
+if TYPE_CHECKING:
+    from forkpoint.registry.models import Registry
 
 
 def list_(as_json: AsJson = False) -> None:
     """List every registered version."""
-    from forkpoint.registry.models import Registry
-
-    versions = Registry().listing()
+    versions = (registry := registry_for(None)).listing()
+    mismatches = discrepancies(registry, [it.name for it in versions])
     if as_json:
-        return say_json({"models": [{"model": f"{v.name}/{v.version}", **v._asdict()} for v in versions]})
+        return say_json(
+            {
+                "models": [{"model": f"{v.name}/{v.version}", **v._asdict()} for v in versions],
+                "mlflow_discrepancies": mismatches,
+            }
+        )
     if not versions:
         return say("No models yet. Train one with `forkpoint train regions`.")
     return say_table(
@@ -36,32 +46,50 @@ def list_(as_json: AsJson = False) -> None:
 def show(model: Model, as_json: AsJson = False) -> None:
     """Show a version's advice and evaluation."""
     from forkpoint.cli.model_view import model_json, say_model
-    from forkpoint.registry.models import Registry
 
-    registry = Registry()
-    version = registry.resolve(model)
-    bundle, aliases = registry.load(version), registry.aliases().get(version, [])
-    return say_json(model_json(version, bundle, aliases)) if as_json else say_model(version, bundle, aliases)
+    version = (registry := registry_for(None)).resolve(model)
+    about = version, registry.load(version), registry.aliases().get(version, []), registry.standing(version)
+    if not as_json:
+        say_model(*about)
+    mismatches = [] if "/" in model else discrepancies(registry, [version.name])
+    if as_json:
+        say_json(model_json(*about) | {"mlflow_discrepancies": mismatches})
 
 
-def promote(
-    model: Annotated[str, typer.Argument(metavar="NAME/3", help="The version to promote.")],
-    alias: Annotated[str, typer.Option(help="The alias to give it.")] = "champion",
+def report(
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
+    examples: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="Show some of these patients. The report then holds their data.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a version the champion. A running stack switches to it."""
-    from forkpoint.alerting.served import CANNOT_ALERT
-    from forkpoint.registry.models import Registry
-    from forkpoint.registry.references import parse_version
+    """Write the report that a clinician reads before a version is promoted."""
+    from forkpoint.base.files import staged
+    from forkpoint.features.table_files import read_table
+    from forkpoint.pipelines.report.page import report_files
 
-    version = parse_version(model)
-    registry = Registry()
-    previous = registry.promote(version, alias)
-    if not registry.load(version).can_alert:
-        progress(f"{version} {CANNOT_ALERT}. A stack keeps the last version that can.")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ForkpointError(f"{out} must end in .html")
+    version = (registry := registry_for(None)).resolve(model)
+    bundle = registry.load(version)
+    table = read_table(examples, bundle.spec or "hypotension") if examples else None
+    with staged(out) as draft:
+        draft.write_bytes(report_files(version, bundle, registry.ledger.history(), table)["report.html"])
+        if examples:
+            draft.chmod(0o600)
     if as_json:
-        return say_json({"model": str(version), "alias": alias, "previous": previous and str(previous)})
-    return say(
-        f"{version} is {version.name}@{alias}"
-        + (f", in place of {previous}" if previous not in (None, version) else "")
-    )
+        return say_json({"model": str(version), "file": str(out), "holds_patient_rows": bool(examples)})
+    return say(f"Wrote the report on {version} to {out}" + ". It shows individual patients." * bool(examples))
+
+
+def discrepancies(registry: "Registry", names: list[str]) -> list[str]:
+    """Warn of each alias that has been moved in MLflow."""
+    try:
+        found = registry.discrepancies(names)
+    except ForkpointError as error:
+        warn(f"MLflow's aliases were not checked: {error}")
+        return []
+    for line in found:
+        warn(f"{line}; `forkpoint models mirror` puts it back")
+    return found

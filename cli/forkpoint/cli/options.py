@@ -1,9 +1,12 @@
 """Arguments and options that several commands take."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
 import typer
+
+from forkpoint.base.errors import ForkpointError
 
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 Seed: TypeAlias = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")]
@@ -18,7 +21,7 @@ OnRay: TypeAlias = Annotated[
 ]
 Effects: TypeAlias = Annotated[bool, typer.Option(help="Without them, treatments are given but change nothing.")]
 StudyName: TypeAlias = Literal["hypotension", "sepsis"]
-Port: TypeAlias = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="On 127.0.0.1.")]
+Port: TypeAlias = Annotated[int, typer.Option(min=0, max=65535, metavar="PORT", help="0 takes any free one.")]
 Stays: TypeAlias = Annotated[int | None, typer.Option(min=1, metavar="N", help="Replay only the first N stays.")]
 Regime: TypeAlias = Annotated[str | None, typer.Option(metavar="NAME", help="A regime to serve beside the model.")]
 NewName: TypeAlias = Annotated[str, typer.Option("--name", metavar="NAME", help="The model to add a version to.")]
@@ -28,3 +31,15 @@ RelivePreset: TypeAlias = Annotated[
 StudyFolder: TypeAlias = Annotated[
     Path, typer.Option(metavar="FOLDER", help="Keeps each replicate. The same command resumes, or adds more.")
 ]
+Site: TypeAlias = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE.toml", help="The site's settings, in place of site.toml in the home."),
+]
+
+
+def moment(text: str) -> datetime:
+    """A time with no zone is this machine's."""
+    try:
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise ForkpointError(f"{text[:40]!r} is not a time; write it as 2030-01-31T03:12, with Z for UTC") from None

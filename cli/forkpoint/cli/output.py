@@ -8,6 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 STARTED = time.monotonic()
+HEADLINES = {"entered": "entered a region", "revised": "has other advice in a region"} | dict.fromkeys(
+    ("advice", "no_advice"), "reached a decision"
+)
 
 
 def printable(text: str) -> str:
@@ -21,6 +24,10 @@ def say(text: str = "") -> None:
 
 def progress(step: str) -> None:
     print(f"[{time.monotonic() - STARTED:5.1f} s] {printable(step)}", file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    print(f"forkpoint: {printable(text)}", file=sys.stderr, flush=True)
 
 
 def say_json(result: object) -> None:
@@ -42,5 +49,11 @@ def say_counts(title: str, unit: str, counts: Mapping[str, int]) -> None:
 def say_alert(alert: Mapping[str, Any]) -> None:
     stay = f"{'simulated ' * alert['simulated']}stay {alert['stay_id']}"
     when = alert["time"][:16].replace("T", " ")
-    what = "entered a region" if alert["kind"] == "entered" else "reached a decision"
-    say(f"{when}  {stay} {what} of {alert['model']}\n  " + alert["text"].replace("\n", "\n  ") + "\n")
+    if what := HEADLINES.get(alert["kind"]):
+        say(
+            f"{when}  {stay} {what} of {alert['model']} [{alert['id'][:8]}]\n  "
+            + alert["text"].replace("\n", "\n  ")
+            + "\n"
+        )
+    else:
+        say(f"{when}  {stay} [{(alert['refers_to'] or alert['id'])[:8]}] {alert['text']}\n")

@@ -2,11 +2,11 @@
 
 from forkpoint.base.interval import Interval
 from forkpoint.cli.output import say, say_table
+from forkpoint.relive.config import GOALS
 from forkpoint.relive.results import Evaluation
 from forkpoint.relive.setting import Setting
 from forkpoint.relive.stored import StoredRegime
 
-GOALS = {"residual_life": "cumulative residual life", "survival": "restricted mean survival"}
 COVARIATES_NAMED = 6
 
 

@@ -2,18 +2,22 @@
 
 import importlib
 import sys
+import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cli.options import Port, Regime
+from forkpoint.cli.options import Port, Regime, Site
 from forkpoint.cli.output import progress, say, say_table
-from forkpoint.services.ports import HOST, Ports
+from forkpoint.cli.site import registry_for
+from forkpoint.services.ports import Ports
 
 if TYPE_CHECKING:
+    from forkpoint.registry.models import Registry
     from forkpoint.registry.settings import Settings
     from forkpoint.services.stack.local import Stack
     from forkpoint.services.stack.supervisor import Supervisor
@@ -30,19 +34,20 @@ def up(
     features_port: Port = DEFAULT.features,
     regions_port: Port = DEFAULT.regions,
     policy_port: Port = DEFAULT.policy,
+    alerts_port: Port = DEFAULT.alerts,
+    config: Site = None,
 ) -> None:
     """Run the whole stack until Ctrl-C.
 
     That is Redis, the three services and the alert worker. Port 0 takes any free port.
     """
-    from forkpoint.registry.models import Registry
     from forkpoint.services.stack.local import reserved, running_stack
 
-    registry = Registry()
+    registry = registry_for(config)
     if (version := registry.alerting_version(model)) != (named := registry.resolve(model)):
         progress(f"{named} is damaged or cannot raise alerts, so {version} serves in its place")
     beside = f" and {registry.alerting_version(regime, 'relive')}" if regime else ""
-    ports = Ports(redis_port, features_port, regions_port, policy_port)
+    ports = Ports(redis_port, features_port, regions_port, policy_port, alerts_port)
     with (
         suppress(KeyboardInterrupt),
         reserved(registry.settings),
@@ -56,9 +61,9 @@ def supervise(settings: "Settings", stack: "Stack", supervisor: "Supervisor") ->
     """Say where everything is, and keep it running."""
     from forkpoint.services.alerts.keys import public
 
-    password = "" if settings.redis_url else f" (password in {settings.home / 'token'})"
-    rows = [[name, f"{HOST}:{port}"] for name, port in stack.ports._asdict().items() if name != "redis"]
-    say_table(["redis", public(stack.redis_url) + password], [*rows, ["logs", settings.home / "logs"]])
+    token = "FORKPOINT_TOKEN" if settings.token else settings.home / "token"
+    rows = [[name, f"{settings.host}:{port}"] for name, port in stack.ports._asdict().items() if name != "redis"]
+    say_table(["redis", public(stack.redis_url)], [*rows, ["token", token], ["logs", settings.home / "logs"]])
     while True:
         supervisor.check()
         time.sleep(0.1)
@@ -86,24 +91,29 @@ def serve_alerts(
     features_port: Port = DEFAULT.features,
     regions_port: Port = DEFAULT.regions,
     policy_port: Port = DEFAULT.policy,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="For the gRPC alert stream. By default, any free one.")
+    ] = 0,
+    config: Site = None,
 ) -> None:
     """Run an alert worker. Several share the work."""
-    from forkpoint.alerting.messages import ModelChange
-    from forkpoint.registry.models import Registry
     from forkpoint.services.alerts.service import serve
-    from forkpoint.services.lifetime import log_to_stderr, stop_on_signals
     from forkpoint.services.stack.local import find_redis
 
     if bool(model) == replays_only or (regime and replays_only):
         raise ForkpointError("give either --model, with any --regime, or --replays-only")
-    log_to_stderr()
-    registry, ports = Registry(), Ports(0, features_port, regions_port, policy_port)
-    serve(registry, ModelChange(model or "", regime or ""), find_redis(registry.settings), ports, stop_on_signals())
+    (registry, stop), ports = _started("alerts", config), Ports(0, features_port, regions_port, policy_port, port)
+    serve(registry, model or "", regime or "", find_redis(registry.settings), ports, stop)
 
 
 def _serve(name: str, port: int) -> None:
-    from forkpoint.registry.models import Registry
-    from forkpoint.services.lifetime import log_to_stderr, stop_on_signals
+    registry, stop = _started(name, None)
+    importlib.import_module(f"forkpoint.services.{name}.service").serve(registry, port, stop)
 
-    log_to_stderr()
-    importlib.import_module(f"forkpoint.services.{name}.service").serve(Registry(), port, stop_on_signals())
+
+def _started(name: str, config: Path | None) -> tuple["Registry", threading.Event]:
+    from forkpoint.services.lifetime import stop_on_signals
+    from forkpoint.services.logs import log_to_stderr
+
+    log_to_stderr(name, (registry := registry_for(config)).settings.log_level)
+    return registry, stop_on_signals()

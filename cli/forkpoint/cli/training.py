@@ -58,12 +58,13 @@ def train_relive(
 
 
 def _registered(version: "Version", bundle: "Bundle", as_json: bool) -> None:
+    from forkpoint.alerting.reviews import Standing
     from forkpoint.cli.model_view import model_json, say_model
 
     if as_json:
-        return say_json(model_json(version, bundle, []))
-    say_model(version, bundle, [])
-    return say(f"\nRegistered {version}. To serve it: forkpoint models promote {version}")
+        return say_json(model_json(version, bundle, [], Standing()))
+    say_model(version, bundle, [], Standing())
+    return say(f"\nRegistered {version}. To read it: forkpoint report {version} --out report.html")
 
 
 def evaluate(

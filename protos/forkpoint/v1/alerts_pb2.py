@@ -26,7 +26,7 @@ from forkpoint.v1 import policy_pb2 as forkpoint_dot_v1_dot_policy__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66orkpoint/v1/alerts.proto\x12\x0c\x66orkpoint.v1\x1a\x19\x66orkpoint/v1/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"R\n\x07Reading\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\x05value\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04unit\x18\x04 \x01(\tB\x08\n\x06_value\"\x93\x03\n\x05\x41lert\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07stay_id\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x66\x65\x65\x64\x18\x05 \x01(\t\x12\x11\n\tsimulated\x18\x06 \x01(\x08\x12\r\n\x05model\x18\x07 \x01(\t\x12\x13\n\x0b\x62undle_hash\x18\x08 \x01(\t\x12\x0e\n\x06region\x18\t \x01(\r\x12\x0c\n\x04rule\x18\n \x01(\t\x12%\n\x06values\x18\x0b \x03(\x0b\x32\x15.forkpoint.v1.Reading\x12(\n\x08guidance\x18\x0c \x01(\x0b\x32\x16.forkpoint.v1.Guidance\x12\x0c\n\x04text\x18\r \x01(\t\x12\x0f\n\x07\x65pisode\x18\x0e \x01(\r\x12\x32\n\x08q_values\x18\x0f \x03(\x0b\x32 .forkpoint.v1.Alert.QValuesEntry\x1a.\n\x0cQValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66orkpoint/v1/alerts.proto\x12\x0c\x66orkpoint.v1\x1a\x19\x66orkpoint/v1/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"/\n\x10SubscribeRequest\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x65\x65\x64\x18\x02 \x01(\t\"G\n\x11SubscribeResponse\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\"\n\x05\x61lert\x18\x02 \x01(\x0b\x32\x13.forkpoint.v1.Alert\"R\n\x07Reading\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\x05value\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04unit\x18\x04 \x01(\tB\x08\n\x06_value\"\xf9\x03\n\x05\x41lert\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07stay_id\x18\x03 \x01(\t\x12(\n\x04time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x66\x65\x65\x64\x18\x05 \x01(\t\x12\x11\n\tsimulated\x18\x06 \x01(\x08\x12\r\n\x05model\x18\x07 \x01(\t\x12\x13\n\x0b\x62undle_hash\x18\x08 \x01(\t\x12\x0e\n\x06region\x18\t \x01(\r\x12\x0c\n\x04rule\x18\n \x01(\t\x12%\n\x06values\x18\x0b \x03(\x0b\x32\x15.forkpoint.v1.Reading\x12(\n\x08guidance\x18\x0c \x01(\x0b\x32\x16.forkpoint.v1.Guidance\x12\x0c\n\x04text\x18\r \x01(\t\x12\x0f\n\x07\x65pisode\x18\x0e \x01(\r\x12\x32\n\x08q_values\x18\x0f \x03(\x0b\x32 .forkpoint.v1.Alert.QValuesEntry\x12\x11\n\trefers_to\x18\x10 \x01(\t\x12\x0e\n\x06reason\x18\x11 \x01(\t\x12\n\n\x02\x62y\x18\x12 \x01(\t\x12\x0f\n\x07minutes\x18\x13 \x01(\x01\x12\x10\n\x08location\x18\x14 \x01(\t\x12\x12\n\npatient_id\x18\x15 \x01(\t\x1a.\n\x0cQValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x32^\n\x0c\x41lertService\x12N\n\tSubscribe\x12\x1e.forkpoint.v1.SubscribeRequest\x1a\x1f.forkpoint.v1.SubscribeResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +35,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ALERT_QVALUESENTRY']._loaded_options = None
   _globals['_ALERT_QVALUESENTRY']._serialized_options = b'8\001'
-  _globals['_READING']._serialized_start=103
-  _globals['_READING']._serialized_end=185
-  _globals['_ALERT']._serialized_start=188
-  _globals['_ALERT']._serialized_end=591
-  _globals['_ALERT_QVALUESENTRY']._serialized_start=545
-  _globals['_ALERT_QVALUESENTRY']._serialized_end=591
+  _globals['_SUBSCRIBEREQUEST']._serialized_start=103
+  _globals['_SUBSCRIBEREQUEST']._serialized_end=150
+  _globals['_SUBSCRIBERESPONSE']._serialized_start=152
+  _globals['_SUBSCRIBERESPONSE']._serialized_end=223
+  _globals['_READING']._serialized_start=225
+  _globals['_READING']._serialized_end=307
+  _globals['_ALERT']._serialized_start=310
+  _globals['_ALERT']._serialized_end=815
+  _globals['_ALERT_QVALUESENTRY']._serialized_start=769
+  _globals['_ALERT_QVALUESENTRY']._serialized_end=815
+  _globals['_ALERTSERVICE']._serialized_start=817
+  _globals['_ALERTSERVICE']._serialized_end=911
 # @@protoc_insertion_point(module_scope)

@@ -21,6 +21,60 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class SubscribeRequest(_message.Message):
+    """Asks for alerts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: _builtins.int
+    FEED_FIELD_NUMBER: _builtins.int
+    after: _builtins.str
+    """The cursor of the last alert handled. Empty for the oldest that is kept, and "$" for only new ones."""
+    feed: _builtins.str
+    """Only this feed's, such as "live". Empty for all."""
+    def __init__(
+        self,
+        *,
+        after: _builtins.str = ...,
+        feed: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "feed", b"feed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SubscribeRequest: _TypeAlias = SubscribeRequest  # noqa: Y015
+
+@_typing.final
+class SubscribeResponse(_message.Message):
+    """One alert."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CURSOR_FIELD_NUMBER: _builtins.int
+    ALERT_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.str
+    """Keep it, to resume."""
+    @_builtins.property
+    def alert(self) -> Global___Alert:
+        """As in the stream."""
+
+    def __init__(
+        self,
+        *,
+        cursor: _builtins.str = ...,
+        alert: Global___Alert | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert", b"alert", "cursor", b"cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SubscribeResponse: _TypeAlias = SubscribeResponse  # noqa: Y015
+
+@_typing.final
 class Reading(_message.Message):
     """A value that a region's rule tested."""
 
@@ -97,10 +151,18 @@ class Alert(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     EPISODE_FIELD_NUMBER: _builtins.int
     Q_VALUES_FIELD_NUMBER: _builtins.int
+    REFERS_TO_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    MINUTES_FIELD_NUMBER: _builtins.int
+    LOCATION_FIELD_NUMBER: _builtins.int
+    PATIENT_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same across retries and replays."""
     kind: _builtins.str
-    """"entered" for a region; "advice" or "no_advice" at a regime's decision time. Skip kinds that you do not know."""
+    """"entered" a region, and later "left", "withdrawn" or "revised"; "advice" or "no_advice" at a regime's decision
+    time; "acknowledged", "snoozed" or "overridden" by someone. Skip kinds that you do not know.
+    """
     stay_id: _builtins.str
     """As the feed gave it."""
     feed: _builtins.str
@@ -119,9 +181,21 @@ class Alert(_message.Message):
     """The rule, values and guidance as a few lines of plain text."""
     episode: _builtins.int
     """Counts this stay's entries into regions, or a regime's decisions, from 1."""
+    refers_to: _builtins.str
+    """The id of the alert that this ends, changes or answers."""
+    reason: _builtins.str
+    """Why it was ended, overridden or suppressed."""
+    by: _builtins.str
+    """Who answered it."""
+    minutes: _builtins.float
+    """For how long it was snoozed."""
+    location: _builtins.str
+    """Where the patient is, if the feed says."""
+    patient_id: _builtins.str
+    """Whose stay it is, if the feed says."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
-        """When the patient entered the region or reached the decision, by the feed's clock."""
+        """When it happened, by the feed's clock."""
 
     @_builtins.property
     def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reading]:
@@ -153,10 +227,16 @@ class Alert(_message.Message):
         text: _builtins.str = ...,
         episode: _builtins.int = ...,
         q_values: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        refers_to: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        by: _builtins.str = ...,
+        minutes: _builtins.float = ...,
+        location: _builtins.str = ...,
+        patient_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["guidance", b"guidance", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "episode", b"episode", "feed", b"feed", "guidance", b"guidance", "id", b"id", "kind", b"kind", "model", b"model", "q_values", b"q_values", "region", b"region", "rule", b"rule", "simulated", b"simulated", "stay_id", b"stay_id", "text", b"text", "time", b"time", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "by", b"by", "episode", b"episode", "feed", b"feed", "guidance", b"guidance", "id", b"id", "kind", b"kind", "location", b"location", "minutes", b"minutes", "model", b"model", "patient_id", b"patient_id", "q_values", b"q_values", "reason", b"reason", "refers_to", b"refers_to", "region", b"region", "rule", b"rule", "simulated", b"simulated", "stay_id", b"stay_id", "text", b"text", "time", b"time", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

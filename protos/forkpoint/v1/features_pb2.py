@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66orkpoint/v1/features.proto\x12\x0c\x66orkpoint.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n\x05\x45vent\x12\x0f\n\x07\x63oncept\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tavailable\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsecondary\x18\x05 \x01(\x08\x42\x08\n\x06_value\"g\n\x07OneStay\x12\r\n\x05state\x18\x01 \x01(\x0c\x12#\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x13.forkpoint.v1.Event\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xc2\x01\n\tStayBatch\x12\x0e\n\x06states\x18\x01 \x03(\x0c\x12\x15\n\revent_offsets\x18\x02 \x01(\x0c\x12\x10\n\x08\x63oncepts\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x01(\x0c\x12\x13\n\x0b\x65vent_times\x18\x05 \x01(\x0c\x12\x11\n\tavailable\x18\x06 \x01(\x0c\x12\x11\n\tsecondary\x18\x07 \x01(\x0c\x12\x14\n\x0ctime_offsets\x18\x08 \x01(\x0c\x12\r\n\x05times\x18\t \x01(\x0c\x12\x0c\n\x04seen\x18\n \x01(\x0c\"y\n\x0e\x45xtractRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12%\n\x04stay\x18\x02 \x01(\x0b\x32\x15.forkpoint.v1.OneStayH\x00\x12(\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x17.forkpoint.v1.StayBatchH\x00\x42\x07\n\x05stays\"w\n\rNamedFeatures\x12\x37\n\x06values\x18\x01 \x03(\x0b\x32\'.forkpoint.v1.NamedFeatures.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xb7\x01\n\x0f\x45xtractResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06states\x18\x02 \x03(\x0c\x12\x12\n\ndischarged\x18\x03 \x03(\x08\x12\x16\n\x0eignored_events\x18\x04 \x01(\r\x12,\n\x05named\x18\x05 \x01(\x0b\x32\x1b.forkpoint.v1.NamedFeaturesH\x00\x12\x10\n\x06matrix\x18\x06 \x01(\x0cH\x00\x12\r\n\x05width\x18\x07 \x01(\rB\n\n\x08\x66\x65\x61tures\"\x81\x01\n\x03Row\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12-\n\x06values\x18\x03 \x03(\x0b\x32\x1d.forkpoint.v1.Row.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"*\n\x07History\x12\x1f\n\x04rows\x18\x01 \x03(\x0b\x32\x11.forkpoint.v1.Row\"\x8d\x01\n\x10SummariseRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\x07history\x18\x02 \x01(\x0b\x32\x15.forkpoint.v1.HistoryH\x00\x12(\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x17.forkpoint.v1.StayBatchH\x00\x12\r\n\x05\x61\x66ter\x18\x04 \x03(\x03\x42\x07\n\x05stays\"T\n\x07Summary\x12\x0c\n\x04stay\x18\x01 \x01(\r\x12\r\n\x05stage\x18\x02 \x01(\r\x12\x0c\n\x04time\x18\x03 \x01(\x03\x12\x0c\n\x04zero\x18\x04 \x01(\x03\x12\x10\n\x08\x66\x65\x61tures\x18\x05 \x03(\x01\"\x8f\x01\n\x11SummariseResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\tsummaries\x18\x02 \x03(\x0b\x32\x15.forkpoint.v1.Summary\x12\r\n\x05names\x18\x03 \x03(\t\x12\x0e\n\x06states\x18\x04 \x03(\x0c\x12\x12\n\ndischarged\x18\x05 \x03(\x08\x12\x0e\n\x06memory\x18\x06 \x01(\x03\x32\xd0\x02\n\x0e\x46\x65\x61tureService\x12\x46\n\x07\x45xtract\x12\x1c.forkpoint.v1.ExtractRequest\x1a\x1d.forkpoint.v1.ExtractResponse\x12P\n\rExtractStream\x12\x1c.forkpoint.v1.ExtractRequest\x1a\x1d.forkpoint.v1.ExtractResponse(\x01\x30\x01\x12L\n\tSummarise\x12\x1e.forkpoint.v1.SummariseRequest\x1a\x1f.forkpoint.v1.SummariseResponse\x12V\n\x0fSummariseStream\x12\x1e.forkpoint.v1.SummariseRequest\x1a\x1f.forkpoint.v1.SummariseResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66orkpoint/v1/features.proto\x12\x0c\x66orkpoint.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n\x05\x45vent\x12\x0f\n\x07\x63oncept\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tavailable\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsecondary\x18\x05 \x01(\x08\x42\x08\n\x06_value\"g\n\x07OneStay\x12\r\n\x05state\x18\x01 \x01(\x0c\x12#\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x13.forkpoint.v1.Event\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xc2\x01\n\tStayBatch\x12\x0e\n\x06states\x18\x01 \x03(\x0c\x12\x15\n\revent_offsets\x18\x02 \x01(\x0c\x12\x10\n\x08\x63oncepts\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x01(\x0c\x12\x13\n\x0b\x65vent_times\x18\x05 \x01(\x0c\x12\x11\n\tavailable\x18\x06 \x01(\x0c\x12\x11\n\tsecondary\x18\x07 \x01(\x0c\x12\x14\n\x0ctime_offsets\x18\x08 \x01(\x0c\x12\r\n\x05times\x18\t \x01(\x0c\x12\x0c\n\x04seen\x18\n \x01(\x0c\"\xa5\x01\n\x0e\x45xtractRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12%\n\x04stay\x18\x02 \x01(\x0b\x32\x15.forkpoint.v1.OneStayH\x00\x12(\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x17.forkpoint.v1.StayBatchH\x00\x12\x16\n\x0ewithout_states\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x0f \x01(\tB\x07\n\x05stays\"w\n\rNamedFeatures\x12\x37\n\x06values\x18\x01 \x03(\x0b\x32\'.forkpoint.v1.NamedFeatures.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xb7\x01\n\x0f\x45xtractResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06states\x18\x02 \x03(\x0c\x12\x12\n\ndischarged\x18\x03 \x03(\x08\x12\x16\n\x0eignored_events\x18\x04 \x01(\r\x12,\n\x05named\x18\x05 \x01(\x0b\x32\x1b.forkpoint.v1.NamedFeaturesH\x00\x12\x10\n\x06matrix\x18\x06 \x01(\x0cH\x00\x12\r\n\x05width\x18\x07 \x01(\rB\n\n\x08\x66\x65\x61tures\"\x81\x01\n\x03Row\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12-\n\x06values\x18\x03 \x03(\x0b\x32\x1d.forkpoint.v1.Row.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"*\n\x07History\x12\x1f\n\x04rows\x18\x01 \x03(\x0b\x32\x11.forkpoint.v1.Row\"\xa1\x01\n\x10SummariseRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\x07history\x18\x02 \x01(\x0b\x32\x15.forkpoint.v1.HistoryH\x00\x12(\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x17.forkpoint.v1.StayBatchH\x00\x12\r\n\x05\x61\x66ter\x18\x04 \x03(\x03\x12\x12\n\nrequest_id\x18\x0f \x01(\tB\x07\n\x05stays\"T\n\x07Summary\x12\x0c\n\x04stay\x18\x01 \x01(\r\x12\r\n\x05stage\x18\x02 \x01(\r\x12\x0c\n\x04time\x18\x03 \x01(\x03\x12\x0c\n\x04zero\x18\x04 \x01(\x03\x12\x10\n\x08\x66\x65\x61tures\x18\x05 \x03(\x01\"\x7f\n\x11SummariseResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12(\n\tsummaries\x18\x02 \x03(\x0b\x32\x15.forkpoint.v1.Summary\x12\r\n\x05names\x18\x03 \x03(\t\x12\x0e\n\x06states\x18\x04 \x03(\x0c\x12\x12\n\ndischarged\x18\x05 \x03(\x08\"E\n\x14\x45xtractStreamRequest\x12-\n\x07request\x18\x01 \x01(\x0b\x32\x1c.forkpoint.v1.ExtractRequest\"H\n\x15\x45xtractStreamResponse\x12/\n\x08response\x18\x01 \x01(\x0b\x32\x1d.forkpoint.v1.ExtractResponse\"I\n\x16SummariseStreamRequest\x12/\n\x07request\x18\x01 \x01(\x0b\x32\x1e.forkpoint.v1.SummariseRequest\"L\n\x17SummariseStreamResponse\x12\x31\n\x08response\x18\x01 \x01(\x0b\x32\x1f.forkpoint.v1.SummariseResponse2\xe8\x02\n\x0e\x46\x65\x61tureService\x12\x46\n\x07\x45xtract\x12\x1c.forkpoint.v1.ExtractRequest\x1a\x1d.forkpoint.v1.ExtractResponse\x12\\\n\rExtractStream\x12\".forkpoint.v1.ExtractStreamRequest\x1a#.forkpoint.v1.ExtractStreamResponse(\x01\x30\x01\x12L\n\tSummarise\x12\x1e.forkpoint.v1.SummariseRequest\x1a\x1f.forkpoint.v1.SummariseResponse\x12\x62\n\x0fSummariseStream\x12$.forkpoint.v1.SummariseStreamRequest\x1a%.forkpoint.v1.SummariseStreamResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,26 +42,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ONESTAY']._serialized_end=346
   _globals['_STAYBATCH']._serialized_start=349
   _globals['_STAYBATCH']._serialized_end=543
-  _globals['_EXTRACTREQUEST']._serialized_start=545
-  _globals['_EXTRACTREQUEST']._serialized_end=666
-  _globals['_NAMEDFEATURES']._serialized_start=668
-  _globals['_NAMEDFEATURES']._serialized_end=787
-  _globals['_NAMEDFEATURES_VALUESENTRY']._serialized_start=742
-  _globals['_NAMEDFEATURES_VALUESENTRY']._serialized_end=787
-  _globals['_EXTRACTRESPONSE']._serialized_start=790
-  _globals['_EXTRACTRESPONSE']._serialized_end=973
-  _globals['_ROW']._serialized_start=976
-  _globals['_ROW']._serialized_end=1105
-  _globals['_ROW_VALUESENTRY']._serialized_start=742
-  _globals['_ROW_VALUESENTRY']._serialized_end=787
-  _globals['_HISTORY']._serialized_start=1107
-  _globals['_HISTORY']._serialized_end=1149
-  _globals['_SUMMARISEREQUEST']._serialized_start=1152
-  _globals['_SUMMARISEREQUEST']._serialized_end=1293
-  _globals['_SUMMARY']._serialized_start=1295
-  _globals['_SUMMARY']._serialized_end=1379
-  _globals['_SUMMARISERESPONSE']._serialized_start=1382
-  _globals['_SUMMARISERESPONSE']._serialized_end=1525
-  _globals['_FEATURESERVICE']._serialized_start=1528
-  _globals['_FEATURESERVICE']._serialized_end=1864
+  _globals['_EXTRACTREQUEST']._serialized_start=546
+  _globals['_EXTRACTREQUEST']._serialized_end=711
+  _globals['_NAMEDFEATURES']._serialized_start=713
+  _globals['_NAMEDFEATURES']._serialized_end=832
+  _globals['_NAMEDFEATURES_VALUESENTRY']._serialized_start=787
+  _globals['_NAMEDFEATURES_VALUESENTRY']._serialized_end=832
+  _globals['_EXTRACTRESPONSE']._serialized_start=835
+  _globals['_EXTRACTRESPONSE']._serialized_end=1018
+  _globals['_ROW']._serialized_start=1021
+  _globals['_ROW']._serialized_end=1150
+  _globals['_ROW_VALUESENTRY']._serialized_start=787
+  _globals['_ROW_VALUESENTRY']._serialized_end=832
+  _globals['_HISTORY']._serialized_start=1152
+  _globals['_HISTORY']._serialized_end=1194
+  _globals['_SUMMARISEREQUEST']._serialized_start=1197
+  _globals['_SUMMARISEREQUEST']._serialized_end=1358
+  _globals['_SUMMARY']._serialized_start=1360
+  _globals['_SUMMARY']._serialized_end=1444
+  _globals['_SUMMARISERESPONSE']._serialized_start=1446
+  _globals['_SUMMARISERESPONSE']._serialized_end=1573
+  _globals['_EXTRACTSTREAMREQUEST']._serialized_start=1575
+  _globals['_EXTRACTSTREAMREQUEST']._serialized_end=1644
+  _globals['_EXTRACTSTREAMRESPONSE']._serialized_start=1646
+  _globals['_EXTRACTSTREAMRESPONSE']._serialized_end=1718
+  _globals['_SUMMARISESTREAMREQUEST']._serialized_start=1720
+  _globals['_SUMMARISESTREAMREQUEST']._serialized_end=1793
+  _globals['_SUMMARISESTREAMRESPONSE']._serialized_start=1795
+  _globals['_SUMMARISESTREAMRESPONSE']._serialized_end=1871
+  _globals['_FEATURESERVICE']._serialized_start=1874
+  _globals['_FEATURESERVICE']._serialized_end=2234
 # @@protoc_insertion_point(module_scope)

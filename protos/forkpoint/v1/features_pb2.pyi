@@ -166,8 +166,14 @@ class ExtractRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     STAY_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
+    WITHOUT_STATES_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """One version, such as "demo/3". Aliases are refused, so that a decision cannot mix versions."""
+    without_states: _builtins.bool
+    """With `batch`: each stay's events are all there, so no states are sent, and only features come back."""
+    request_id: _builtins.str
+    """The caller's name for this decision, which each service logs. At most 64 letters, digits, '_' and '-'."""
     @_builtins.property
     def stay(self) -> Global___OneStay:
         """Answered in `named`. An unknown concept is refused."""
@@ -182,10 +188,12 @@ class ExtractRequest(_message.Message):
         model: _builtins.str = ...,
         stay: Global___OneStay | None = ...,
         batch: Global___StayBatch | None = ...,
+        without_states: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "stay", b"stay", "stays", b"stays"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "model", b"model", "stay", b"stay", "stays", b"stays"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "model", b"model", "request_id", b"request_id", "stay", b"stay", "stays", b"stays", "without_states", b"without_states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_stays: _TypeAlias = _typing.Literal["stay", "batch"]  # noqa: Y015
     _WhichOneofArgType_stays: _TypeAlias = _typing.Literal["stays", b"stays"]  # noqa: Y015
@@ -377,8 +385,11 @@ class SummariseRequest(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """One version of a regime, such as "sepsis/3"."""
+    request_id: _builtins.str
+    """The caller's name for this decision, which each service logs. At most 64 letters, digits, '_' and '-'."""
     @_builtins.property
     def history(self) -> Global___History:
         """For any regime. Answered with one summary."""
@@ -398,10 +409,11 @@ class SummariseRequest(_message.Message):
         history: Global___History | None = ...,
         batch: Global___StayBatch | None = ...,
         after: _abc.Iterable[_builtins.int] | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "history", b"history", "stays", b"stays"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "batch", b"batch", "history", b"history", "model", b"model", "stays", b"stays"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "batch", b"batch", "history", b"history", "model", b"model", "request_id", b"request_id", "stays", b"stays"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_stays: _TypeAlias = _typing.Literal["history", "batch"]  # noqa: Y015
     _WhichOneofArgType_stays: _TypeAlias = _typing.Literal["stays", b"stays"]  # noqa: Y015
@@ -460,11 +472,8 @@ class SummariseResponse(_message.Message):
     NAMES_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
     DISCHARGED_FIELD_NUMBER: _builtins.int
-    MEMORY_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The version that answered."""
-    memory: _builtins.int
-    """With `batch`, for how many microseconds before its last time a state can still give features."""
     @_builtins.property
     def summaries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Summary]:
         """By stay and time."""
@@ -489,12 +498,107 @@ class SummariseResponse(_message.Message):
         names: _abc.Iterable[_builtins.str] | None = ...,
         states: _abc.Iterable[_builtins.bytes] | None = ...,
         discharged: _abc.Iterable[_builtins.bool] | None = ...,
-        memory: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["discharged", b"discharged", "memory", b"memory", "model", b"model", "names", b"names", "states", b"states", "summaries", b"summaries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["discharged", b"discharged", "model", b"model", "names", b"names", "states", b"states", "summaries", b"summaries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SummariseResponse: _TypeAlias = SummariseResponse  # noqa: Y015
+
+@_typing.final
+class ExtractStreamRequest(_message.Message):
+    """One request of `ExtractStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___ExtractRequest:
+        """As for `Extract`."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___ExtractRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExtractStreamRequest: _TypeAlias = ExtractStreamRequest  # noqa: Y015
+
+@_typing.final
+class ExtractStreamResponse(_message.Message):
+    """One response of `ExtractStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___ExtractResponse:
+        """As from `Extract`."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___ExtractResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExtractStreamResponse: _TypeAlias = ExtractStreamResponse  # noqa: Y015
+
+@_typing.final
+class SummariseStreamRequest(_message.Message):
+    """One request of `SummariseStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___SummariseRequest:
+        """As for `Summarise`."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___SummariseRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SummariseStreamRequest: _TypeAlias = SummariseStreamRequest  # noqa: Y015
+
+@_typing.final
+class SummariseStreamResponse(_message.Message):
+    """One response of `SummariseStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___SummariseResponse:
+        """As from `Summarise`."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___SummariseResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SummariseStreamResponse: _TypeAlias = SummariseStreamResponse  # noqa: Y015

@@ -42,8 +42,8 @@ class FeatureServiceStub:
                 _registered_method=True)
         self.ExtractStream = channel.stream_stream(
                 '/forkpoint.v1.FeatureService/ExtractStream',
-                request_serializer=forkpoint_dot_v1_dot_features__pb2.ExtractRequest.SerializeToString,
-                response_deserializer=forkpoint_dot_v1_dot_features__pb2.ExtractResponse.FromString,
+                request_serializer=forkpoint_dot_v1_dot_features__pb2.ExtractStreamRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_features__pb2.ExtractStreamResponse.FromString,
                 _registered_method=True)
         self.Summarise = channel.unary_unary(
                 '/forkpoint.v1.FeatureService/Summarise',
@@ -52,8 +52,8 @@ class FeatureServiceStub:
                 _registered_method=True)
         self.SummariseStream = channel.stream_stream(
                 '/forkpoint.v1.FeatureService/SummariseStream',
-                request_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseRequest.SerializeToString,
-                response_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseResponse.FromString,
+                request_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseStreamRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseStreamResponse.FromString,
                 _registered_method=True)
 
 
@@ -99,8 +99,8 @@ def add_FeatureServiceServicer_to_server(servicer, server):
             ),
             'ExtractStream': grpc.stream_stream_rpc_method_handler(
                     servicer.ExtractStream,
-                    request_deserializer=forkpoint_dot_v1_dot_features__pb2.ExtractRequest.FromString,
-                    response_serializer=forkpoint_dot_v1_dot_features__pb2.ExtractResponse.SerializeToString,
+                    request_deserializer=forkpoint_dot_v1_dot_features__pb2.ExtractStreamRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_features__pb2.ExtractStreamResponse.SerializeToString,
             ),
             'Summarise': grpc.unary_unary_rpc_method_handler(
                     servicer.Summarise,
@@ -109,8 +109,8 @@ def add_FeatureServiceServicer_to_server(servicer, server):
             ),
             'SummariseStream': grpc.stream_stream_rpc_method_handler(
                     servicer.SummariseStream,
-                    request_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseRequest.FromString,
-                    response_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseResponse.SerializeToString,
+                    request_deserializer=forkpoint_dot_v1_dot_features__pb2.SummariseStreamRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_features__pb2.SummariseStreamResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -166,8 +166,8 @@ class FeatureService:
             request_iterator,
             target,
             '/forkpoint.v1.FeatureService/ExtractStream',
-            forkpoint_dot_v1_dot_features__pb2.ExtractRequest.SerializeToString,
-            forkpoint_dot_v1_dot_features__pb2.ExtractResponse.FromString,
+            forkpoint_dot_v1_dot_features__pb2.ExtractStreamRequest.SerializeToString,
+            forkpoint_dot_v1_dot_features__pb2.ExtractStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -220,8 +220,8 @@ class FeatureService:
             request_iterator,
             target,
             '/forkpoint.v1.FeatureService/SummariseStream',
-            forkpoint_dot_v1_dot_features__pb2.SummariseRequest.SerializeToString,
-            forkpoint_dot_v1_dot_features__pb2.SummariseResponse.FromString,
+            forkpoint_dot_v1_dot_features__pb2.SummariseStreamRequest.SerializeToString,
+            forkpoint_dot_v1_dot_features__pb2.SummariseStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

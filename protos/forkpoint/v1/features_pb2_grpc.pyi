@@ -35,11 +35,11 @@ class FeatureServiceStub:
     def __new__(cls, channel: _aio.Channel) -> FeatureServiceAsyncStub: ...
     Extract: _grpc.UnaryUnaryMultiCallable[_features_pb2.ExtractRequest, _features_pb2.ExtractResponse]
     """Carries stays forward, and gives their features at the times asked for."""
-    ExtractStream: _grpc.StreamStreamMultiCallable[_features_pb2.ExtractRequest, _features_pb2.ExtractResponse]
+    ExtractStream: _grpc.StreamStreamMultiCallable[_features_pb2.ExtractStreamRequest, _features_pb2.ExtractStreamResponse]
     """The same, with one response for each request, in order."""
     Summarise: _grpc.UnaryUnaryMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]
     """Gives a regime's summaries at the decisions that stays have reached."""
-    SummariseStream: _grpc.StreamStreamMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]
+    SummariseStream: _grpc.StreamStreamMultiCallable[_features_pb2.SummariseStreamRequest, _features_pb2.SummariseStreamResponse]
     """The same, with one response for each request, in order."""
 
 @_typing.type_check_only
@@ -49,11 +49,11 @@ class FeatureServiceAsyncStub(FeatureServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Extract: _aio.UnaryUnaryMultiCallable[_features_pb2.ExtractRequest, _features_pb2.ExtractResponse]  # type: ignore[assignment]
     """Carries stays forward, and gives their features at the times asked for."""
-    ExtractStream: _aio.StreamStreamMultiCallable[_features_pb2.ExtractRequest, _features_pb2.ExtractResponse]  # type: ignore[assignment]
+    ExtractStream: _aio.StreamStreamMultiCallable[_features_pb2.ExtractStreamRequest, _features_pb2.ExtractStreamResponse]  # type: ignore[assignment]
     """The same, with one response for each request, in order."""
     Summarise: _aio.UnaryUnaryMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]  # type: ignore[assignment]
     """Gives a regime's summaries at the decisions that stays have reached."""
-    SummariseStream: _aio.StreamStreamMultiCallable[_features_pb2.SummariseRequest, _features_pb2.SummariseResponse]  # type: ignore[assignment]
+    SummariseStream: _aio.StreamStreamMultiCallable[_features_pb2.SummariseStreamRequest, _features_pb2.SummariseStreamResponse]  # type: ignore[assignment]
     """The same, with one response for each request, in order."""
 
 class FeatureServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -70,9 +70,9 @@ class FeatureServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def ExtractStream(
         self,
-        request_iterator: _MaybeAsyncIterator[_features_pb2.ExtractRequest],
+        request_iterator: _MaybeAsyncIterator[_features_pb2.ExtractStreamRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_features_pb2.ExtractResponse], _abc.AsyncIterator[_features_pb2.ExtractResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_features_pb2.ExtractStreamResponse], _abc.AsyncIterator[_features_pb2.ExtractStreamResponse]]:
         """The same, with one response for each request, in order."""
 
     @_abc_1.abstractmethod
@@ -86,9 +86,9 @@ class FeatureServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def SummariseStream(
         self,
-        request_iterator: _MaybeAsyncIterator[_features_pb2.SummariseRequest],
+        request_iterator: _MaybeAsyncIterator[_features_pb2.SummariseStreamRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_features_pb2.SummariseResponse], _abc.AsyncIterator[_features_pb2.SummariseResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_features_pb2.SummariseStreamResponse], _abc.AsyncIterator[_features_pb2.SummariseStreamResponse]]:
         """The same, with one response for each request, in order."""
 
 def add_FeatureServiceServicer_to_server(servicer: FeatureServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,6 +18,30 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Status:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STATUS_UNSPECIFIED: _Status.ValueType  # 0
+    """A new fact."""
+    STATUS_CORRECTED: _Status.ValueType  # 1
+    """It replaces every other value of its concept at its time."""
+    STATUS_RETRACTED: _Status.ValueType  # 2
+    """That value at that time was an error. With NaN, whatever value was sent."""
+
+class Status(_Status, metaclass=_StatusEnumTypeWrapper):
+    """What an event says of the record."""
+
+STATUS_UNSPECIFIED: Status.ValueType  # 0
+"""A new fact."""
+STATUS_CORRECTED: Status.ValueType  # 1
+"""It replaces every other value of its concept at its time."""
+STATUS_RETRACTED: Status.ValueType  # 2
+"""That value at that time was an error. With NaN, whatever value was sent."""
+Global___Status: _TypeAlias = Status  # noqa: Y015
 
 @_typing.final
 class Entry(_message.Message):
@@ -31,6 +56,7 @@ class Entry(_message.Message):
     BUNDLE_HASH_FIELD_NUMBER: _builtins.int
     REGIME_FIELD_NUMBER: _builtins.int
     REGIME_HASH_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
     feed: _builtins.str
     """The source of the events. Each feed has its own stays. Only real patients in the live lane may be "live"."""
     simulated: _builtins.bool
@@ -47,6 +73,10 @@ class Entry(_message.Message):
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]:
         """In order of arrival."""
 
+    @_builtins.property
+    def rules(self) -> Global___Rules:
+        """In the replay lane, when alerts fire. Absent for the defaults."""
+
     def __init__(
         self,
         *,
@@ -57,10 +87,11 @@ class Entry(_message.Message):
         bundle_hash: _builtins.str = ...,
         regime: _builtins.str = ...,
         regime_hash: _builtins.str = ...,
+        rules: Global___Rules | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["rules", b"rules"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "feed", b"feed", "messages", b"messages", "model", b"model", "regime", b"regime", "regime_hash", b"regime_hash", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "feed", b"feed", "messages", b"messages", "model", b"model", "regime", b"regime", "regime_hash", b"regime_hash", "rules", b"rules", "simulated", b"simulated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -68,7 +99,7 @@ Global___Entry: _TypeAlias = Entry  # noqa: Y015
 
 @_typing.final
 class Message(_message.Message):
-    """Events of one stay, a tick of the clock, or a change of model."""
+    """Events of one stay, an answer to its alert, a tick of the clock, or a change of model."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -82,6 +113,15 @@ class Message(_message.Message):
     AVAILABLE_FIELD_NUMBER: _builtins.int
     SECONDARY_FIELD_NUMBER: _builtins.int
     NEW_REGIME_FIELD_NUMBER: _builtins.int
+    NEW_CHALLENGER_FIELD_NUMBER: _builtins.int
+    NEW_REVISION_FIELD_NUMBER: _builtins.int
+    NEW_RULES_FIELD_NUMBER: _builtins.int
+    STATUSES_FIELD_NUMBER: _builtins.int
+    LOCATION_FIELD_NUMBER: _builtins.int
+    PATIENT_ID_FIELD_NUMBER: _builtins.int
+    MERGE_INTO_FIELD_NUMBER: _builtins.int
+    MERGED_FROM_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
     clock: _builtins.int
     """In the replay lane, the feed's time in microseconds since 1970. The live lane goes by the entry's Redis id."""
     stay_id: _builtins.str
@@ -92,6 +132,16 @@ class Message(_message.Message):
     """In the live lane, decide with this version from here on. Workers write these."""
     new_regime: _builtins.str
     """With `new_model`, the regime to serve beside it from here on. Empty for none."""
+    new_challenger: _builtins.str
+    """With `new_model`, the version to run in shadow. Empty for none."""
+    new_revision: _builtins.int
+    """With `new_model`, the revision of its reviews."""
+    location: _builtins.str
+    """Where the patient is from now on. Empty leaves it as it was."""
+    patient_id: _builtins.str
+    """Whose stay it is. Empty leaves it as it was."""
+    merge_into: _builtins.str
+    """After these events, the stay becomes part of that one."""
     @_builtins.property
     def concepts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For each event, its concept, such as "map"."""
@@ -112,6 +162,22 @@ class Message(_message.Message):
     def secondary(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """For each event, whether it is a secondary reading. Empty if none is."""
 
+    @_builtins.property
+    def new_rules(self) -> Global___Rules:
+        """With `new_model`, when alerts fire. Absent for the defaults."""
+
+    @_builtins.property
+    def statuses(self) -> _containers.RepeatedScalarFieldContainer[Global___Status.ValueType]:
+        """For each event. Empty if all are new facts."""
+
+    @_builtins.property
+    def merged_from(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The stays that passed this message on. Workers write these."""
+
+    @_builtins.property
+    def answer(self) -> Global___Answer:
+        """In place of events."""
+
     def __init__(
         self,
         *,
@@ -125,10 +191,19 @@ class Message(_message.Message):
         available: _abc.Iterable[_builtins.int] | None = ...,
         secondary: _abc.Iterable[_builtins.bool] | None = ...,
         new_regime: _builtins.str = ...,
+        new_challenger: _builtins.str = ...,
+        new_revision: _builtins.int = ...,
+        new_rules: Global___Rules | None = ...,
+        statuses: _abc.Iterable[Global___Status.ValueType] | None = ...,
+        location: _builtins.str = ...,
+        patient_id: _builtins.str = ...,
+        merge_into: _builtins.str = ...,
+        merged_from: _abc.Iterable[_builtins.str] | None = ...,
+        answer: Global___Answer | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "new_model", b"new_model", "stay_id", b"stay_id", "tick", b"tick"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "kind", b"kind", "new_model", b"new_model", "new_rules", b"new_rules", "stay_id", b"stay_id", "tick", b"tick"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "clock", b"clock", "concepts", b"concepts", "kind", b"kind", "new_model", b"new_model", "new_regime", b"new_regime", "secondary", b"secondary", "stay_id", b"stay_id", "tick", b"tick", "times", b"times", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "available", b"available", "clock", b"clock", "concepts", b"concepts", "kind", b"kind", "location", b"location", "merge_into", b"merge_into", "merged_from", b"merged_from", "new_challenger", b"new_challenger", "new_model", b"new_model", "new_regime", b"new_regime", "new_revision", b"new_revision", "new_rules", b"new_rules", "patient_id", b"patient_id", "secondary", b"secondary", "statuses", b"statuses", "stay_id", b"stay_id", "tick", b"tick", "times", b"times", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stay_id", "tick", "new_model"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
@@ -137,75 +212,349 @@ class Message(_message.Message):
 Global___Message: _TypeAlias = Message  # noqa: Y015
 
 @_typing.final
-class StayState(_message.Message):
-    """What workers keep in Redis for an open stay."""
+class Rules(_message.Message):
+    """When alerts fire."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DWELL_MINUTES_FIELD_NUMBER: _builtins.int
+    REFRACTORY_HOURS_FIELD_NUMBER: _builtins.int
+    SILENT_FIELD_NUMBER: _builtins.int
+    GRID_ONLY_FIELD_NUMBER: _builtins.int
+    dwell_minutes: _builtins.float
+    """How long a change of region must last to count."""
+    refractory_hours: _builtins.float
+    """After an alert, how long the next waits, unless its region has a higher death rate."""
+    silent: _builtins.bool
+    """Alerts are recorded, and do not reach the bedside."""
+    grid_only: _builtins.bool
+    """Evaluate only at the times on which the model was trained."""
+    def __init__(
+        self,
+        *,
+        dwell_minutes: _builtins.float = ...,
+        refractory_hours: _builtins.float = ...,
+        silent: _builtins.bool = ...,
+        grid_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dwell_minutes", b"dwell_minutes", "grid_only", b"grid_only", "refractory_hours", b"refractory_hours", "silent", b"silent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rules: _TypeAlias = Rules  # noqa: Y015
+
+@_typing.final
+class Answer(_message.Message):
+    """What someone at the bedside said to an alert."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALERT_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MINUTES_FIELD_NUMBER: _builtins.int
+    alert_id: _builtins.str
+    """The alert's id."""
+    kind: _builtins.str
+    """"acknowledged", "snoozed" or "overridden"."""
+    by: _builtins.str
+    """Their name."""
+    reason: _builtins.str
+    """An override needs one."""
+    minutes: _builtins.float
+    """The length of a snooze."""
+    def __init__(
+        self,
+        *,
+        alert_id: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        by: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        minutes: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert_id", b"alert_id", "by", b"by", "kind", b"kind", "minutes", b"minutes", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Answer: _TypeAlias = Answer  # noqa: Y015
+
+@_typing.final
+class Told(_message.Message):
+    """An alert that was raised."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPISODE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    RISK_FIELD_NUMBER: _builtins.int
+    SILENT_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    episode: _builtins.int
+    """Its episode."""
+    time: _builtins.int
+    """Its time."""
+    model: _builtins.str
+    """The version that raised it."""
+    region: _builtins.int
+    """Its region there."""
+    risk: _builtins.float
+    """That region's death rate."""
+    silent: _builtins.bool
+    """It was raised in silent mode."""
+    advice: _builtins.str
+    """What it advised."""
+    revision: _builtins.int
+    """Of the reviews under which that advice was last known to stand."""
+    answer: _builtins.str
+    """The kind of its last answer."""
+    def __init__(
+        self,
+        *,
+        episode: _builtins.int = ...,
+        time: _builtins.int = ...,
+        model: _builtins.str = ...,
+        region: _builtins.int = ...,
+        risk: _builtins.float = ...,
+        silent: _builtins.bool = ...,
+        advice: _builtins.str = ...,
+        revision: _builtins.int = ...,
+        answer: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "answer", b"answer", "episode", b"episode", "model", b"model", "region", b"region", "revision", b"revision", "risk", b"risk", "silent", b"silent", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Told: _TypeAlias = Told  # noqa: Y015
+
+@_typing.final
+class Track(_message.Message):
+    """One version's view of a stay."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     FEATURES_FIELD_NUMBER: _builtins.int
-    CLOCK_FIELD_NUMBER: _builtins.int
+    MADE_FOR_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     REGION_FIELD_NUMBER: _builtins.int
     EPISODES_FIELD_NUMBER: _builtins.int
-    COURSE_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    TOLD_FIELD_NUMBER: _builtins.int
+    SNOOZED_UNTIL_FIELD_NUMBER: _builtins.int
+    SNOOZED_RISK_FIELD_NUMBER: _builtins.int
+    OBSTACLE_FIELD_NUMBER: _builtins.int
+    UNFAMILIAR_FIELD_NUMBER: _builtins.int
     features: _builtins.bytes
     """As `FeatureService` gave it."""
-    clock: _builtins.int
-    """The time of the last evaluation."""
+    made_for: _builtins.str
+    """The `state_kind` of those features."""
     model: _builtins.str
-    """The version that made it."""
+    """The version that last evaluated it."""
     region: _builtins.int
-    """The region that it found, or 0."""
+    """Where the stay has settled, or 0."""
     episodes: _builtins.int
-    """How many times the stay has entered a region."""
+    """How many times it has entered a region."""
+    seen: _builtins.int
+    """Where it was at the last evaluation."""
+    since: _builtins.int
+    """While those two differ, since when."""
+    held: _builtins.bool
+    """The alert for this entry is still owed."""
+    snoozed_until: _builtins.int
+    """The end of a snooze."""
+    snoozed_risk: _builtins.float
+    """The highest death rate that it covers."""
+    obstacle: _builtins.str
+    """Why the stay could not be assessed."""
+    unfamiliar: _builtins.bool
+    """It was unlike the training patients."""
     @_builtins.property
-    def course(self) -> Global___CourseState:
-        """Absent unless a regime is served."""
+    def told(self) -> _containers.RepeatedCompositeFieldContainer[Global___Told]:
+        """The last few alerts."""
 
     def __init__(
         self,
         *,
         features: _builtins.bytes = ...,
-        clock: _builtins.int = ...,
+        made_for: _builtins.str = ...,
         model: _builtins.str = ...,
         region: _builtins.int = ...,
         episodes: _builtins.int = ...,
-        course: Global___CourseState | None = ...,
+        seen: _builtins.int = ...,
+        since: _builtins.int = ...,
+        held: _builtins.bool = ...,
+        told: _abc.Iterable[Global___Told] | None = ...,
+        snoozed_until: _builtins.int = ...,
+        snoozed_risk: _builtins.float = ...,
+        obstacle: _builtins.str = ...,
+        unfamiliar: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["course", b"course"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock", b"clock", "course", b"course", "episodes", b"episodes", "features", b"features", "model", b"model", "region", b"region"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "features", b"features", "held", b"held", "made_for", b"made_for", "model", b"model", "obstacle", b"obstacle", "region", b"region", "seen", b"seen", "since", b"since", "snoozed_risk", b"snoozed_risk", "snoozed_until", b"snoozed_until", "told", b"told", "unfamiliar", b"unfamiliar"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Track: _TypeAlias = Track  # noqa: Y015
+
+@_typing.final
+class StayState(_message.Message):
+    """What workers keep in Redis for a stay. Format 1 had, in place of `champion`, the fields 1, 3, 4 and 5 of a `Track`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLOCK_FIELD_NUMBER: _builtins.int
+    CHAMPION_FIELD_NUMBER: _builtins.int
+    CHALLENGER_FIELD_NUMBER: _builtins.int
+    REGIME_FIELD_NUMBER: _builtins.int
+    HEARD_FIELD_NUMBER: _builtins.int
+    ADMITTED_FIELD_NUMBER: _builtins.int
+    DECIDED_AT_FIELD_NUMBER: _builtins.int
+    HISTORY_EVENTS_FIELD_NUMBER: _builtins.int
+    COMPLETE_FROM_FIELD_NUMBER: _builtins.int
+    AMENDED_UNTIL_FIELD_NUMBER: _builtins.int
+    BACKFILL_BEGAN_FIELD_NUMBER: _builtins.int
+    BACKFILL_UNTIL_FIELD_NUMBER: _builtins.int
+    LOCATION_FIELD_NUMBER: _builtins.int
+    PATIENT_ID_FIELD_NUMBER: _builtins.int
+    MERGED_INTO_FIELD_NUMBER: _builtins.int
+    clock: _builtins.int
+    """The time of the last evaluation."""
+    heard: _builtins.int
+    """The time of the last message."""
+    admitted: _builtins.int
+    """The time of its admission."""
+    decided_at: _builtins.int
+    """The last of a regime's decision times that had a notice."""
+    history_events: _builtins.int
+    """How many events its history has."""
+    complete_from: _builtins.int
+    """Before this, that history may lack events."""
+    amended_until: _builtins.int
+    """The latest moment whose record was corrected or retracted."""
+    backfill_began: _builtins.int
+    """When the present run of late messages began."""
+    backfill_until: _builtins.int
+    """Until when it holds alerts back."""
+    location: _builtins.str
+    """Where the patient is."""
+    patient_id: _builtins.str
+    """Whose stay it is."""
+    merged_into: _builtins.str
+    """The stay that it became part of."""
+    @_builtins.property
+    def champion(self) -> Global___Track:
+        """For the region model."""
+
+    @_builtins.property
+    def challenger(self) -> Global___Track:
+        """For the one in shadow."""
+
+    @_builtins.property
+    def regime(self) -> Global___Track:
+        """For the regime."""
+
+    def __init__(
+        self,
+        *,
+        clock: _builtins.int = ...,
+        champion: Global___Track | None = ...,
+        challenger: Global___Track | None = ...,
+        regime: Global___Track | None = ...,
+        heard: _builtins.int = ...,
+        admitted: _builtins.int = ...,
+        decided_at: _builtins.int = ...,
+        history_events: _builtins.int = ...,
+        complete_from: _builtins.int = ...,
+        amended_until: _builtins.int = ...,
+        backfill_began: _builtins.int = ...,
+        backfill_until: _builtins.int = ...,
+        location: _builtins.str = ...,
+        patient_id: _builtins.str = ...,
+        merged_into: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["challenger", b"challenger", "champion", b"champion", "regime", b"regime"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admitted", b"admitted", "amended_until", b"amended_until", "backfill_began", b"backfill_began", "backfill_until", b"backfill_until", "challenger", b"challenger", "champion", b"champion", "clock", b"clock", "complete_from", b"complete_from", "decided_at", b"decided_at", "heard", b"heard", "history_events", b"history_events", "location", b"location", "merged_into", b"merged_into", "patient_id", b"patient_id", "regime", b"regime"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StayState: _TypeAlias = StayState  # noqa: Y015
 
 @_typing.final
-class CourseState(_message.Message):
-    """What a regime needs of an open stay."""
+class Evaluations(_message.Message):
+    """What the `rows` field of an entry in the Redis stream `forkpoint:decisions` holds. Columns are little-endian."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    FEATURES_FIELD_NUMBER: _builtins.int
-    COMPLETE_FROM_FIELD_NUMBER: _builtins.int
-    DECIDED_AT_FIELD_NUMBER: _builtins.int
-    features: _builtins.bytes
-    """As `FeatureService.Summarise` gave it."""
-    complete_from: _builtins.int
-    """The earliest time for which that gives the right features."""
-    decided_at: _builtins.int
-    """The last decision time that had a notice."""
+    FEED_FIELD_NUMBER: _builtins.int
+    SIMULATED_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    STAY_IDS_FIELD_NUMBER: _builtins.int
+    COUNTS_FIELD_NUMBER: _builtins.int
+    TIMES_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
+    OBSTACLES_FIELD_NUMBER: _builtins.int
+    OBSTACLE_NAMES_FIELD_NUMBER: _builtins.int
+    CHALLENGER_FIELD_NUMBER: _builtins.int
+    CHALLENGER_REGIONS_FIELD_NUMBER: _builtins.int
+    feed: _builtins.str
+    """As in `Entry`."""
+    simulated: _builtins.bool
+    """As in `Entry`."""
+    model: _builtins.str
+    """The version that decided."""
+    counts: _builtins.bytes
+    """int32: how many rows each stay has."""
+    times: _builtins.bytes
+    """int64: each row's time."""
+    regions: _builtins.bytes
+    """int16: each row's region, or 0."""
+    obstacles: _builtins.bytes
+    """int8: each row's position in `obstacle_names`."""
+    challenger: _builtins.str
+    """The version in shadow, if it answered."""
+    challenger_regions: _builtins.bytes
+    """int16: each row's region by that version."""
+    @_builtins.property
+    def stay_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Rows are grouped by stay."""
+
+    @_builtins.property
+    def obstacle_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why a patient could not be assessed. The first is empty."""
+
     def __init__(
         self,
         *,
-        features: _builtins.bytes = ...,
-        complete_from: _builtins.int = ...,
-        decided_at: _builtins.int = ...,
+        feed: _builtins.str = ...,
+        simulated: _builtins.bool = ...,
+        model: _builtins.str = ...,
+        stay_ids: _abc.Iterable[_builtins.str] | None = ...,
+        counts: _builtins.bytes = ...,
+        times: _builtins.bytes = ...,
+        regions: _builtins.bytes = ...,
+        obstacles: _builtins.bytes = ...,
+        obstacle_names: _abc.Iterable[_builtins.str] | None = ...,
+        challenger: _builtins.str = ...,
+        challenger_regions: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["complete_from", b"complete_from", "decided_at", b"decided_at", "features", b"features"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenger", b"challenger", "challenger_regions", b"challenger_regions", "counts", b"counts", "feed", b"feed", "model", b"model", "obstacle_names", b"obstacle_names", "obstacles", b"obstacles", "regions", b"regions", "simulated", b"simulated", "stay_ids", b"stay_ids", "times", b"times"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___CourseState: _TypeAlias = CourseState  # noqa: Y015
+Global___Evaluations: _TypeAlias = Evaluations  # noqa: Y015

@@ -19,6 +19,50 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class ResolveRequest(_message.Message):
+    """Asks for a version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """"demo@champion", or "demo" for the same."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveRequest: _TypeAlias = ResolveRequest  # noqa: Y015
+
+@_typing.final
+class ResolveResponse(_message.Message):
+    """A version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """Such as "demo/3". If the alias's own cannot be loaded, it is the last before it that can."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveResponse: _TypeAlias = ResolveResponse  # noqa: Y015
+
+@_typing.final
 class LookUpRequest(_message.Message):
     """Asks for guidance."""
 
@@ -28,10 +72,13 @@ class LookUpRequest(_message.Message):
     REGIONS_FIELD_NUMBER: _builtins.int
     UNFAMILIAR_FIELD_NUMBER: _builtins.int
     SIMULATED_FEED_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The version that assigned the regions, such as "demo/3". Region numbers do not carry over between versions."""
     simulated_feed: _builtins.bool
     """The patients are simulated. Only then is advice given by a model that was not trained on real records."""
+    request_id: _builtins.str
+    """The caller's name for this decision, which each service logs. At most 64 letters, digits, '_' and '-'."""
     @_builtins.property
     def regions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For each row, from `RegionService`."""
@@ -47,10 +94,11 @@ class LookUpRequest(_message.Message):
         regions: _abc.Iterable[_builtins.int] | None = ...,
         unfamiliar: _abc.Iterable[_builtins.bool] | None = ...,
         simulated_feed: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "regions", b"regions", "simulated_feed", b"simulated_feed", "unfamiliar", b"unfamiliar"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "regions", b"regions", "request_id", b"request_id", "simulated_feed", b"simulated_feed", "unfamiliar", b"unfamiliar"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -132,6 +180,8 @@ class Guidance(_message.Message):
     ADVICE_FIELD_NUMBER: _builtins.int
     ADVANTAGE_FIELD_NUMBER: _builtins.int
     WHY_NO_ADVICE_FIELD_NUMBER: _builtins.int
+    REVIEW_FIELD_NUMBER: _builtins.int
+    REVIEW_REVISION_FIELD_NUMBER: _builtins.int
     region: _builtins.int
     """The region's number, or 0 for none."""
     patients: _builtins.int
@@ -140,6 +190,10 @@ class Guidance(_message.Message):
     """The advised action. Empty if there is none; "none" is advice to give nothing."""
     why_no_advice: _builtins.str
     """Set exactly when there is no advice."""
+    review: _builtins.str
+    """"unreviewed", "approved" or "vetoed"."""
+    review_revision: _builtins.int
+    """Rises with each review and each promotion of this version."""
     @_builtins.property
     def choices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Choice]:
         """One for each of the model's actions."""
@@ -157,10 +211,12 @@ class Guidance(_message.Message):
         advice: _builtins.str = ...,
         advantage: Global___Interval | None = ...,
         why_no_advice: _builtins.str = ...,
+        review: _builtins.str = ...,
+        review_revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["advantage", b"advantage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advantage", b"advantage", "advice", b"advice", "choices", b"choices", "patients", b"patients", "region", b"region", "why_no_advice", b"why_no_advice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advantage", b"advantage", "advice", b"advice", "choices", b"choices", "patients", b"patients", "region", b"region", "review", b"review", "review_revision", b"review_revision", "why_no_advice", b"why_no_advice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -211,6 +267,7 @@ class AdviseRequest(_message.Message):
     FEATURES_FIELD_NUMBER: _builtins.int
     MATRIX_FIELD_NUMBER: _builtins.int
     SIMULATED_FEED_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """One version of a regime, such as "sepsis/3"."""
     stage: _builtins.int
@@ -219,6 +276,8 @@ class AdviseRequest(_message.Message):
     """Little-endian float64, row by row."""
     simulated_feed: _builtins.bool
     """The patients are simulated. Only then is advice given by a regime that was not trained on real records."""
+    request_id: _builtins.str
+    """The caller's name for this decision, which each service logs. At most 64 letters, digits, '_' and '-'."""
     @_builtins.property
     def features(self) -> Global___Features:
         """One row."""
@@ -231,10 +290,11 @@ class AdviseRequest(_message.Message):
         features: Global___Features | None = ...,
         matrix: _builtins.bytes = ...,
         simulated_feed: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "rows", b"rows"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "model", b"model", "rows", b"rows", "simulated_feed", b"simulated_feed", "stage", b"stage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "model", b"model", "request_id", b"request_id", "rows", b"rows", "simulated_feed", b"simulated_feed", "stage", b"stage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_rows: _TypeAlias = _typing.Literal["features", "matrix"]  # noqa: Y015
     _WhichOneofArgType_rows: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
@@ -277,8 +337,14 @@ class AdviseResponse(_message.Message):
     Q_VALUES_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     WHY_NO_ADVICE_FIELD_NUMBER: _builtins.int
+    REVIEW_FIELD_NUMBER: _builtins.int
+    REVIEW_REVISION_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The version that answered."""
+    review: _builtins.str
+    """"unreviewed", "approved" or "vetoed"."""
+    review_revision: _builtins.int
+    """Rises with each review and each promotion of this version."""
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The arms, with standard care first."""
@@ -303,11 +369,109 @@ class AdviseResponse(_message.Message):
         q_values: _abc.Iterable[_builtins.float] | None = ...,
         advice: _abc.Iterable[_builtins.str] | None = ...,
         why_no_advice: _abc.Iterable[_builtins.str] | None = ...,
+        review: _builtins.str = ...,
+        review_revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "advice", b"advice", "model", b"model", "q_values", b"q_values", "why_no_advice", b"why_no_advice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "advice", b"advice", "model", b"model", "q_values", b"q_values", "review", b"review", "review_revision", b"review_revision", "why_no_advice", b"why_no_advice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AdviseResponse: _TypeAlias = AdviseResponse  # noqa: Y015
+
+@_typing.final
+class LookUpStreamRequest(_message.Message):
+    """One request of `LookUpStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___LookUpRequest:
+        """As for `LookUp`."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___LookUpRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LookUpStreamRequest: _TypeAlias = LookUpStreamRequest  # noqa: Y015
+
+@_typing.final
+class LookUpStreamResponse(_message.Message):
+    """One response of `LookUpStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___LookUpResponse:
+        """As from `LookUp`."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___LookUpResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LookUpStreamResponse: _TypeAlias = LookUpStreamResponse  # noqa: Y015
+
+@_typing.final
+class AdviseStreamRequest(_message.Message):
+    """One request of `AdviseStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___AdviseRequest:
+        """As for `Advise`."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___AdviseRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdviseStreamRequest: _TypeAlias = AdviseStreamRequest  # noqa: Y015
+
+@_typing.final
+class AdviseStreamResponse(_message.Message):
+    """One response of `AdviseStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___AdviseResponse:
+        """As from `Advise`."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___AdviseResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AdviseStreamResponse: _TypeAlias = AdviseStreamResponse  # noqa: Y015

@@ -35,6 +35,11 @@ class PolicyServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Resolve = channel.unary_unary(
+                '/forkpoint.v1.PolicyService/Resolve',
+                request_serializer=forkpoint_dot_v1_dot_policy__pb2.ResolveRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_policy__pb2.ResolveResponse.FromString,
+                _registered_method=True)
         self.LookUp = channel.unary_unary(
                 '/forkpoint.v1.PolicyService/LookUp',
                 request_serializer=forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.SerializeToString,
@@ -42,8 +47,8 @@ class PolicyServiceStub:
                 _registered_method=True)
         self.LookUpStream = channel.stream_stream(
                 '/forkpoint.v1.PolicyService/LookUpStream',
-                request_serializer=forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.SerializeToString,
-                response_deserializer=forkpoint_dot_v1_dot_policy__pb2.LookUpResponse.FromString,
+                request_serializer=forkpoint_dot_v1_dot_policy__pb2.LookUpStreamRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_policy__pb2.LookUpStreamResponse.FromString,
                 _registered_method=True)
         self.Advise = channel.unary_unary(
                 '/forkpoint.v1.PolicyService/Advise',
@@ -52,14 +57,21 @@ class PolicyServiceStub:
                 _registered_method=True)
         self.AdviseStream = channel.stream_stream(
                 '/forkpoint.v1.PolicyService/AdviseStream',
-                request_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.SerializeToString,
-                response_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.FromString,
+                request_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseStreamRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseStreamResponse.FromString,
                 _registered_method=True)
 
 
 class PolicyServiceServicer:
     """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing.
     """
+
+    def Resolve(self, request, context):
+        """Says which version an alias stands for. Ask once for a decision, and name that version in its every call.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def LookUp(self, request, context):
         """Gives the guidance for each row's region.
@@ -92,6 +104,11 @@ class PolicyServiceServicer:
 
 def add_PolicyServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Resolve': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resolve,
+                    request_deserializer=forkpoint_dot_v1_dot_policy__pb2.ResolveRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_policy__pb2.ResolveResponse.SerializeToString,
+            ),
             'LookUp': grpc.unary_unary_rpc_method_handler(
                     servicer.LookUp,
                     request_deserializer=forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.FromString,
@@ -99,8 +116,8 @@ def add_PolicyServiceServicer_to_server(servicer, server):
             ),
             'LookUpStream': grpc.stream_stream_rpc_method_handler(
                     servicer.LookUpStream,
-                    request_deserializer=forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.FromString,
-                    response_serializer=forkpoint_dot_v1_dot_policy__pb2.LookUpResponse.SerializeToString,
+                    request_deserializer=forkpoint_dot_v1_dot_policy__pb2.LookUpStreamRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_policy__pb2.LookUpStreamResponse.SerializeToString,
             ),
             'Advise': grpc.unary_unary_rpc_method_handler(
                     servicer.Advise,
@@ -109,8 +126,8 @@ def add_PolicyServiceServicer_to_server(servicer, server):
             ),
             'AdviseStream': grpc.stream_stream_rpc_method_handler(
                     servicer.AdviseStream,
-                    request_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.FromString,
-                    response_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.SerializeToString,
+                    request_deserializer=forkpoint_dot_v1_dot_policy__pb2.AdviseStreamRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_policy__pb2.AdviseStreamResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -123,6 +140,33 @@ def add_PolicyServiceServicer_to_server(servicer, server):
 class PolicyService:
     """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing.
     """
+
+    @staticmethod
+    def Resolve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/forkpoint.v1.PolicyService/Resolve',
+            forkpoint_dot_v1_dot_policy__pb2.ResolveRequest.SerializeToString,
+            forkpoint_dot_v1_dot_policy__pb2.ResolveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def LookUp(request,
@@ -166,8 +210,8 @@ class PolicyService:
             request_iterator,
             target,
             '/forkpoint.v1.PolicyService/LookUpStream',
-            forkpoint_dot_v1_dot_policy__pb2.LookUpRequest.SerializeToString,
-            forkpoint_dot_v1_dot_policy__pb2.LookUpResponse.FromString,
+            forkpoint_dot_v1_dot_policy__pb2.LookUpStreamRequest.SerializeToString,
+            forkpoint_dot_v1_dot_policy__pb2.LookUpStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -220,8 +264,8 @@ class PolicyService:
             request_iterator,
             target,
             '/forkpoint.v1.PolicyService/AdviseStream',
-            forkpoint_dot_v1_dot_policy__pb2.AdviseRequest.SerializeToString,
-            forkpoint_dot_v1_dot_policy__pb2.AdviseResponse.FromString,
+            forkpoint_dot_v1_dot_policy__pb2.AdviseStreamRequest.SerializeToString,
+            forkpoint_dot_v1_dot_policy__pb2.AdviseStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

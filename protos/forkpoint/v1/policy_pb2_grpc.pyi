@@ -33,13 +33,15 @@ class PolicyServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> PolicyServiceAsyncStub: ...
+    Resolve: _grpc.UnaryUnaryMultiCallable[_policy_pb2.ResolveRequest, _policy_pb2.ResolveResponse]
+    """Says which version an alias stands for. Ask once for a decision, and name that version in its every call."""
     LookUp: _grpc.UnaryUnaryMultiCallable[_policy_pb2.LookUpRequest, _policy_pb2.LookUpResponse]
     """Gives the guidance for each row's region."""
-    LookUpStream: _grpc.StreamStreamMultiCallable[_policy_pb2.LookUpRequest, _policy_pb2.LookUpResponse]
+    LookUpStream: _grpc.StreamStreamMultiCallable[_policy_pb2.LookUpStreamRequest, _policy_pb2.LookUpStreamResponse]
     """The same, with one response for each request, in order."""
     Advise: _grpc.UnaryUnaryMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]
     """Gives each arm's Q-value under a regime, and its advice."""
-    AdviseStream: _grpc.StreamStreamMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]
+    AdviseStream: _grpc.StreamStreamMultiCallable[_policy_pb2.AdviseStreamRequest, _policy_pb2.AdviseStreamResponse]
     """The same, with one response for each request, in order."""
 
 @_typing.type_check_only
@@ -47,17 +49,27 @@ class PolicyServiceAsyncStub(PolicyServiceStub):
     """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Resolve: _aio.UnaryUnaryMultiCallable[_policy_pb2.ResolveRequest, _policy_pb2.ResolveResponse]  # type: ignore[assignment]
+    """Says which version an alias stands for. Ask once for a decision, and name that version in its every call."""
     LookUp: _aio.UnaryUnaryMultiCallable[_policy_pb2.LookUpRequest, _policy_pb2.LookUpResponse]  # type: ignore[assignment]
     """Gives the guidance for each row's region."""
-    LookUpStream: _aio.StreamStreamMultiCallable[_policy_pb2.LookUpRequest, _policy_pb2.LookUpResponse]  # type: ignore[assignment]
+    LookUpStream: _aio.StreamStreamMultiCallable[_policy_pb2.LookUpStreamRequest, _policy_pb2.LookUpStreamResponse]  # type: ignore[assignment]
     """The same, with one response for each request, in order."""
     Advise: _aio.UnaryUnaryMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]  # type: ignore[assignment]
     """Gives each arm's Q-value under a regime, and its advice."""
-    AdviseStream: _aio.StreamStreamMultiCallable[_policy_pb2.AdviseRequest, _policy_pb2.AdviseResponse]  # type: ignore[assignment]
+    AdviseStream: _aio.StreamStreamMultiCallable[_policy_pb2.AdviseStreamRequest, _policy_pb2.AdviseStreamResponse]  # type: ignore[assignment]
     """The same, with one response for each request, in order."""
 
 class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
     """Says what colleagues did in a region, what the model advises there, and what a regime advises. It stores nothing."""
+
+    @_abc_1.abstractmethod
+    def Resolve(
+        self,
+        request: _policy_pb2.ResolveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_policy_pb2.ResolveResponse, _abc.Awaitable[_policy_pb2.ResolveResponse]]:
+        """Says which version an alias stands for. Ask once for a decision, and name that version in its every call."""
 
     @_abc_1.abstractmethod
     def LookUp(
@@ -70,9 +82,9 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def LookUpStream(
         self,
-        request_iterator: _MaybeAsyncIterator[_policy_pb2.LookUpRequest],
+        request_iterator: _MaybeAsyncIterator[_policy_pb2.LookUpStreamRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_policy_pb2.LookUpResponse], _abc.AsyncIterator[_policy_pb2.LookUpResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_policy_pb2.LookUpStreamResponse], _abc.AsyncIterator[_policy_pb2.LookUpStreamResponse]]:
         """The same, with one response for each request, in order."""
 
     @_abc_1.abstractmethod
@@ -86,9 +98,9 @@ class PolicyServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def AdviseStream(
         self,
-        request_iterator: _MaybeAsyncIterator[_policy_pb2.AdviseRequest],
+        request_iterator: _MaybeAsyncIterator[_policy_pb2.AdviseStreamRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_policy_pb2.AdviseResponse], _abc.AsyncIterator[_policy_pb2.AdviseResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_policy_pb2.AdviseStreamResponse], _abc.AsyncIterator[_policy_pb2.AdviseStreamResponse]]:
         """The same, with one response for each request, in order."""
 
 def add_PolicyServiceServicer_to_server(servicer: PolicyServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

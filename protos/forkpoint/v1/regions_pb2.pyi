@@ -28,10 +28,13 @@ class AssignRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     NAMED_FIELD_NUMBER: _builtins.int
     MATRIX_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """One version, such as "demo/3"."""
     matrix: _builtins.bytes
     """Little-endian float64: rows of the model's inputs in order. NaN was not measured."""
+    request_id: _builtins.str
+    """The caller's name for this decision, which each service logs. At most 64 letters, digits, '_' and '-'."""
     @_builtins.property
     def named(self) -> _features_pb2.NamedFeatures:
         """For one patient. A name that is neither an input nor a feature of the model's engine is refused."""
@@ -42,10 +45,11 @@ class AssignRequest(_message.Message):
         model: _builtins.str = ...,
         named: _features_pb2.NamedFeatures | None = ...,
         matrix: _builtins.bytes = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "named", b"named"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "model", b"model", "named", b"named"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "model", b"model", "named", b"named", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_features: _TypeAlias = _typing.Literal["named", "matrix"]  # noqa: Y015
     _WhichOneofArgType_features: _TypeAlias = _typing.Literal["features", b"features"]  # noqa: Y015
@@ -163,8 +167,11 @@ class Rule(_message.Message):
 
     WORDS_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
+    DEATH_RATE_FIELD_NUMBER: _builtins.int
     words: _builtins.str
     """Such as "MAP under 58 mmHg, no vasopressor running"."""
+    death_rate: _builtins.float
+    """Among the region's training patients, from 0 to 1."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The positions of the inputs that it tests."""
@@ -174,10 +181,11 @@ class Rule(_message.Message):
         *,
         words: _builtins.str = ...,
         inputs: _abc.Iterable[_builtins.int] | None = ...,
+        death_rate: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["death_rate", b"death_rate", "inputs", b"inputs", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -194,12 +202,19 @@ class DescribeResponse(_message.Message):
     INPUTS_FIELD_NUMBER: _builtins.int
     RULES_FIELD_NUMBER: _builtins.int
     CAN_ALERT_FIELD_NUMBER: _builtins.int
+    STATE_KIND_FIELD_NUMBER: _builtins.int
+    OBSTACLES_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The version that answered."""
     bundle_hash: _builtins.str
     """The SHA-256 of the version's content."""
     can_alert: _builtins.bool
     """Its inputs can be computed from live events."""
+    state_kind: _builtins.str
+    """Versions that agree on this can use each other's feature states."""
+    step: _builtins.int
+    """The step of the training grid, in microseconds."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
         """In the order of a matrix's columns. Empty for a regime."""
@@ -207,6 +222,10 @@ class DescribeResponse(_message.Message):
     @_builtins.property
     def rules(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rule]:
         """Region 1 first."""
+
+    @_builtins.property
+    def obstacles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why a patient may not be assessable, as `AssignResponse.obstacles` numbers them."""
 
     def __init__(
         self,
@@ -216,11 +235,62 @@ class DescribeResponse(_message.Message):
         inputs: _abc.Iterable[Global___Input] | None = ...,
         rules: _abc.Iterable[Global___Rule] | None = ...,
         can_alert: _builtins.bool = ...,
+        state_kind: _builtins.str = ...,
+        obstacles: _abc.Iterable[_builtins.str] | None = ...,
+        step: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "can_alert", b"can_alert", "inputs", b"inputs", "model", b"model", "rules", b"rules"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bundle_hash", b"bundle_hash", "can_alert", b"can_alert", "inputs", b"inputs", "model", b"model", "obstacles", b"obstacles", "rules", b"rules", "state_kind", b"state_kind", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DescribeResponse: _TypeAlias = DescribeResponse  # noqa: Y015
+
+@_typing.final
+class AssignStreamRequest(_message.Message):
+    """One request of `AssignStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def request(self) -> Global___AssignRequest:
+        """As for `Assign`."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___AssignRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AssignStreamRequest: _TypeAlias = AssignStreamRequest  # noqa: Y015
+
+@_typing.final
+class AssignStreamResponse(_message.Message):
+    """One response of `AssignStream`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def response(self) -> Global___AssignResponse:
+        """As from `Assign`."""
+
+    def __init__(
+        self,
+        *,
+        response: Global___AssignResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AssignStreamResponse: _TypeAlias = AssignStreamResponse  # noqa: Y015

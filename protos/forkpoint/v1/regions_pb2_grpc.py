@@ -42,8 +42,8 @@ class RegionServiceStub:
                 _registered_method=True)
         self.AssignStream = channel.stream_stream(
                 '/forkpoint.v1.RegionService/AssignStream',
-                request_serializer=forkpoint_dot_v1_dot_regions__pb2.AssignRequest.SerializeToString,
-                response_deserializer=forkpoint_dot_v1_dot_regions__pb2.AssignResponse.FromString,
+                request_serializer=forkpoint_dot_v1_dot_regions__pb2.AssignStreamRequest.SerializeToString,
+                response_deserializer=forkpoint_dot_v1_dot_regions__pb2.AssignStreamResponse.FromString,
                 _registered_method=True)
         self.Describe = channel.unary_unary(
                 '/forkpoint.v1.RegionService/Describe',
@@ -87,8 +87,8 @@ def add_RegionServiceServicer_to_server(servicer, server):
             ),
             'AssignStream': grpc.stream_stream_rpc_method_handler(
                     servicer.AssignStream,
-                    request_deserializer=forkpoint_dot_v1_dot_regions__pb2.AssignRequest.FromString,
-                    response_serializer=forkpoint_dot_v1_dot_regions__pb2.AssignResponse.SerializeToString,
+                    request_deserializer=forkpoint_dot_v1_dot_regions__pb2.AssignStreamRequest.FromString,
+                    response_serializer=forkpoint_dot_v1_dot_regions__pb2.AssignStreamResponse.SerializeToString,
             ),
             'Describe': grpc.unary_unary_rpc_method_handler(
                     servicer.Describe,
@@ -149,8 +149,8 @@ class RegionService:
             request_iterator,
             target,
             '/forkpoint.v1.RegionService/AssignStream',
-            forkpoint_dot_v1_dot_regions__pb2.AssignRequest.SerializeToString,
-            forkpoint_dot_v1_dot_regions__pb2.AssignResponse.FromString,
+            forkpoint_dot_v1_dot_regions__pb2.AssignStreamRequest.SerializeToString,
+            forkpoint_dot_v1_dot_regions__pb2.AssignStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

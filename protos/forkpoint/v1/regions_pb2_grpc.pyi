@@ -35,7 +35,7 @@ class RegionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RegionServiceAsyncStub: ...
     Assign: _grpc.UnaryUnaryMultiCallable[_regions_pb2.AssignRequest, _regions_pb2.AssignResponse]
     """Places each row in a region, in none, or among those that cannot be assessed."""
-    AssignStream: _grpc.StreamStreamMultiCallable[_regions_pb2.AssignRequest, _regions_pb2.AssignResponse]
+    AssignStream: _grpc.StreamStreamMultiCallable[_regions_pb2.AssignStreamRequest, _regions_pb2.AssignStreamResponse]
     """The same, with one response for each request, in order."""
     Describe: _grpc.UnaryUnaryMultiCallable[_regions_pb2.DescribeRequest, _regions_pb2.DescribeResponse]
     """Gives a version's inputs and rules, which never change."""
@@ -47,7 +47,7 @@ class RegionServiceAsyncStub(RegionServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Assign: _aio.UnaryUnaryMultiCallable[_regions_pb2.AssignRequest, _regions_pb2.AssignResponse]  # type: ignore[assignment]
     """Places each row in a region, in none, or among those that cannot be assessed."""
-    AssignStream: _aio.StreamStreamMultiCallable[_regions_pb2.AssignRequest, _regions_pb2.AssignResponse]  # type: ignore[assignment]
+    AssignStream: _aio.StreamStreamMultiCallable[_regions_pb2.AssignStreamRequest, _regions_pb2.AssignStreamResponse]  # type: ignore[assignment]
     """The same, with one response for each request, in order."""
     Describe: _aio.UnaryUnaryMultiCallable[_regions_pb2.DescribeRequest, _regions_pb2.DescribeResponse]  # type: ignore[assignment]
     """Gives a version's inputs and rules, which never change."""
@@ -66,9 +66,9 @@ class RegionServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def AssignStream(
         self,
-        request_iterator: _MaybeAsyncIterator[_regions_pb2.AssignRequest],
+        request_iterator: _MaybeAsyncIterator[_regions_pb2.AssignStreamRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_regions_pb2.AssignResponse], _abc.AsyncIterator[_regions_pb2.AssignResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_regions_pb2.AssignStreamResponse], _abc.AsyncIterator[_regions_pb2.AssignStreamResponse]]:
         """The same, with one response for each request, in order."""
 
     @_abc_1.abstractmethod

@@ -2,11 +2,22 @@
 
 from typing import TYPE_CHECKING
 
+from forkpoint.base.errors import RetryError
 from forkpoint.base.exports import lazy_exports
+from forkpoint.services.errors import GapError
 
 if TYPE_CHECKING:
-    from forkpoint.services.client import Client, Event
+    from forkpoint.services.client.client import Client
+    from forkpoint.services.client.decisions import Decision, Decisions
+    from forkpoint.services.client.events import Event, Stays
 else:
-    __getattr__ = lazy_exports(__name__, {"Client": "client", "Event": "client"})
+    _HOMES = {
+        "Client": "client",
+        "Decision": "decisions",
+        "Decisions": "decisions",
+        "Event": "events",
+        "Stays": "events",
+    }
+    __getattr__ = lazy_exports(__name__, {name: f"client.{home}" for name, home in _HOMES.items()})
 
-__all__ = ["Client", "Event"]
+__all__ = ["Client", "Decision", "Decisions", "Event", "GapError", "RetryError", "Stays"]

@@ -1,9 +1,10 @@
-"""How a long-running process logs, and learns that it should stop."""
+"""How a long-running process learns that it should stop, and does its chores meanwhile."""
 
-import logging
 import signal
 import threading
-import traceback
+from collections.abc import Callable
+
+from forkpoint.services.logs import Complaints, cause_of
 
 
 def stop_on_signals() -> threading.Event:
@@ -15,11 +16,17 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
-def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("forkpoint").setLevel(logging.INFO)
+def repeat(what: str, seconds: float, chore: Callable[[], object], stop: threading.Event) -> threading.Thread:
+    """In a thread of its own, which no failure ends."""
+    complain = Complaints()
 
+    def run() -> None:
+        while not stop.wait(seconds):
+            try:
+                chore()
+            except Exception as error:
+                complain(f"{what} failed, and will be tried again: {cause_of(error)}")
 
-def without_values(error: BaseException) -> str:
-    """An unexpected error's type and place. Its message could quote patient data."""
-    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
+    thread = threading.Thread(target=run, daemon=True, name=what)
+    thread.start()
+    return thread

@@ -1,4 +1,4 @@
-"""Where the services listen. It is always loopback."""
+"""Where the stack listens."""
 
 import socket
 from typing import NamedTuple
@@ -15,18 +15,23 @@ class Ports(NamedTuple):
     features: int = 7461
     regions: int = 7462
     policy: int = 7463
+    alerts: int = 7464
 
 
-def claimable(wanted: dict[str, int]) -> dict[str, int]:
+def listening(name: str, host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = "it is already in use" if "in use" in str(error) else error.strerror
+        raise ForkpointError(f"{name} cannot listen on port {port}: {cause}; choose another port") from None
+
+
+def claimable(wanted: dict[str, int], host: str = HOST) -> dict[str, int]:
     """Check that these ports are free, and choose one for each 0."""
     probes: dict[str, socket.socket] = {}
     try:
         for name, port in wanted.items():
-            try:
-                probes[name] = socket.create_server((HOST, port))
-            except OSError as error:
-                cause = "it is already in use" if "in use" in str(error) else error.strerror
-                raise ForkpointError(f"{name} cannot listen on port {port}: {cause}; choose another port") from None
+            probes[name] = listening(name, host, port)
         return {name: probe.getsockname()[1] for name, probe in probes.items()}
     finally:
         for probe in probes.values():

@@ -4,6 +4,8 @@ local workers, worker, lease_ms = KEYS[1], ARGV[1], tonumber(ARGV[2])
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
+-- A full Redis lets a script go on if its first write is a removal.
+redis.call('ZREM', workers, worker)
 redis.call('ZADD', workers, now + lease_ms, worker)
 redis.call('ZREMRANGEBYSCORE', workers, '-inf', now)
 local share = 0

@@ -11,7 +11,16 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.cohort.concepts import DISCHARGE
 from forkpoint.services.alerts import codec
 from forkpoint.services.alerts.alert_stream import AlertJson, AlertReader, StreamEntry, end_of
-from forkpoint.services.alerts.keys import ALERTS, DEAD_LETTERS, REPLAY, REPLAY_STARTS, Shard, position, workers_key
+from forkpoint.services.alerts.keys import (
+    ALERTS,
+    DEAD_LETTERS,
+    REPLAY,
+    REPLAY_START,
+    Shard,
+    position,
+    shards_of,
+    workers_key,
+)
 
 PATIENCE_SECONDS = 60.0
 POLL_SECONDS = 0.003
@@ -30,9 +39,7 @@ def replay_live(
     """
     if not client.exists(workers_key(REPLAY)):
         raise ForkpointError("no alert worker is running; start one with `forkpoint up`, or add --offline")
-    # A replay that is run again raises nothing twice, but still reports all of its alerts.
-    client.hsetnx(REPLAY_STARTS, feed.name, end_of(client, ALERTS))
-    reader, router = AlertReader(client, cast(bytes, client.hget(REPLAY_STARTS, feed.name)).decode()), _Router()
+    reader, router = AlertReader(client, _start_of(client, feed)), _Router()
     began = f"({end_of(client, DEAD_LETTERS)}"
     sent: dict[Shard, bytes] = {}
     for entry in entries:
@@ -52,6 +59,15 @@ def replay_live(
             raise ForkpointError(
                 f"part of the replay was refused, and is in {DEAD_LETTERS}: {fields[b'reason'].decode()}"
             )
+
+
+def _start_of(client: redis.Redis, feed: Feed) -> str:
+    """A replay that is run again within a day raises nothing twice, but still reports all of its alerts."""
+    if client.set(key := f"{REPLAY_START}:{feed.name}", end_of(client, ALERTS), nx=True, ex=86_400):
+        for closed in (shard.key("closed") for shard in shards_of(REPLAY)):
+            if stays := [stay for stay, _ in client.zscan_iter(closed, f'?"{feed.name}"*', 10_000)]:
+                client.zrem(closed, *stays)
+    return cast(bytes, client.get(key)).decode()
 
 
 class _Router:

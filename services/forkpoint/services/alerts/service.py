@@ -1,44 +1,72 @@
-"""The alert worker as a process."""
+"""The alert worker as a process, and forkpoint.v1.AlertService."""
 
 import threading
-from contextlib import closing
-from functools import cache
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
 
-from forkpoint.alerting.messages import ModelChange
-from forkpoint.base.errors import ForkpointError
-from forkpoint.registry.manifest import Method
+import grpc
+import redis
+from google.protobuf.json_format import ParseDict
+
+from forkpoint.base.errors import RetryError
 from forkpoint.registry.models import Registry
-from forkpoint.registry.references import Version
-from forkpoint.services.alerts.keys import connect
+from forkpoint.services.alerts.alert_stream import AlertReader
+from forkpoint.services.alerts.decision_log import SPOOL_SECONDS, log_folder
+from forkpoint.services.alerts.following import Follower
+from forkpoint.services.alerts.keys import connect, explained
+from forkpoint.services.alerts.retention import Retention, tidy
 from forkpoint.services.alerts.worker import Worker
+from forkpoint.services.lifetime import repeat
 from forkpoint.services.ports import Ports
-from forkpoint.services.rpc.remote import RemoteDecider
+from forkpoint.services.rpc.remote import Addresses, RemoteDecider
+from forkpoint.services.rpc.server import serving
+from forkpoint.services.security import Security
+from forkpoint.v1.alerts_pb2 import Alert, SubscribeRequest, SubscribeResponse
+from forkpoint.v1.alerts_pb2_grpc import AlertServiceServicer, add_AlertServiceServicer_to_server
 
-METHODS: tuple[Method, ...] = ("regions", "relive")
+FOLLOW_SECONDS = 0.25
 
 
-def serve(registry: Registry, named: ModelChange, redis_url: str, ports: Ports, stop: threading.Event) -> None:
+class AlertService(AlertServiceServicer):
+    def __init__(self, client: redis.Redis, url: str, stop: threading.Event) -> None:
+        self._client, self._url, self._stop = client, url, stop
+
+    def Subscribe(self, request: SubscribeRequest, context: grpc.ServicerContext) -> Iterator[SubscribeResponse]:
+        with explained(self._url):
+            reader = AlertReader(self._client, request.after or "0-0")
+            context.send_initial_metadata((("cursor", reader.cursor),))
+            while context.is_active():
+                if self._stop.is_set():
+                    raise RetryError("this worker is stopping; subscribe again from the last cursor")
+                for alert in reader.read(FOLLOW_SECONDS):
+                    if request.feed in ("", alert["feed"]):
+                        yield SubscribeResponse(
+                            cursor=reader.cursor, alert=ParseDict(alert, Alert(), ignore_unknown_fields=True)
+                        )
+
+
+def serve(registry: Registry, model: str, regime: str, url: str, ports: Ports, stop: threading.Event) -> None:
     """Decide live events with a model and any regime, following aliases. Without a model, take only replays."""
-    wanted = list(zip(named, METHODS, strict=True))
-    serving = [name and str(registry.alerting_version(name, method)) for name, method in wanted]
-
-    @cache
-    def usable(version: Version, method: Method) -> str:
-        # The services fetch a new version into the cache, so the worker never has to wait for MLflow.
-        registry.cached(version).require_alerting(version, method)
-        return str(version)
-
-    def champion() -> ModelChange:
-        """A promotion that cannot be served does not hold up the other's."""
-        before, faults = list(serving), []
-        for place, (name, method) in enumerate(wanted):
-            try:
-                serving[place] = name and usable(registry.resolve(name), method)
-            except ForkpointError as error:
-                faults.append(error)
-        if faults and serving == before:
-            raise faults[0]
-        return ModelChange(*serving)
-
-    with closing(connect(redis_url)) as client, closing(RemoteDecider(ports)) as decider:
-        Worker(client, decider, ModelChange(*serving), champion).run(stop)
+    settings, security = registry.settings, Security(registry.settings)
+    retention, addresses = settings.site("retention", Retention), Addresses.of(security, ports)
+    with (
+        closing(connect(url, settings)) as client,
+        closing(RemoteDecider(addresses, security)) as decider,
+        closing(RemoteDecider(addresses, security)) as prober,
+    ):
+        follower, housekeeping = (
+            Follower(registry, prober, model, regime),
+            partial(tidy, client, log_folder(settings), retention),
+        )
+        tidying = repeat("spooling and trimming", SPOOL_SECONDS, housekeeping, stop)
+        if model:
+            with suppress(RetryError):
+                follower.follow()
+            repeat("following the ledger", FOLLOW_SECONDS, follower.follow, stop)
+        attach = partial(add_AlertServiceServicer_to_server, AlertService(client, url, stop))
+        with serving("forkpoint.v1.AlertService", attach, ports.alerts, security):
+            Worker(client, decider, lambda: follower.serving, retention.log_minutes).run(stop)
+        tidying.join()
+        with suppress(redis.RedisError):
+            housekeeping()

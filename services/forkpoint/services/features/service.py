@@ -10,21 +10,24 @@ import numpy as np
 
 from forkpoint.alerting.served import Served, ServedModel, as_regime, as_regions
 from forkpoint.alerting.served_regime import ServedRegime
-from forkpoint.base.errors import ForkpointError
+from forkpoint.base.errors import ForkpointError, LimitError
 from forkpoint.base.records import offsets_of
 from forkpoint.features.events import Arrivals, concept_id, make_events
 from forkpoint.registry.models import Registry
 from forkpoint.services.rpc import wire
 from forkpoint.services.rpc.catalog import Catalog
 from forkpoint.services.rpc.channels import LARGEST_MESSAGE
-from forkpoint.services.rpc.server import run_server
 from forkpoint.v1.features_pb2 import (
     ExtractRequest,
     ExtractResponse,
+    ExtractStreamRequest,
+    ExtractStreamResponse,
     NamedFeatures,
     OneStay,
     SummariseRequest,
     SummariseResponse,
+    SummariseStreamRequest,
+    SummariseStreamResponse,
     Summary,
 )
 from forkpoint.v1.features_pb2_grpc import FeatureServiceServicer, add_FeatureServiceServicer_to_server
@@ -44,7 +47,11 @@ class FeatureService(FeatureServiceServicer):
         else:
             raise ForkpointError("the request needs a stay or a batch")
         if 8 * len(arrivals.times) * len(engine.names) > LARGEST_MESSAGE:
-            raise ForkpointError("the reply would be too large; ask for fewer times at once")
+            raise LimitError("the reply would be too large; ask for fewer times at once")
+        if request.without_states and request.HasField("batch"):
+            return ExtractResponse(
+                model=request.model, width=len(engine.names), matrix=engine.features(arrivals).tobytes()
+            )
         advanced = engine.advance(states, arrivals)
         reply = ExtractResponse(
             model=request.model,
@@ -61,9 +68,9 @@ class FeatureService(FeatureServiceServicer):
         return reply
 
     def ExtractStream(
-        self, requests: Iterator[ExtractRequest], context: grpc.ServicerContext
-    ) -> Iterator[ExtractResponse]:
-        return (self.Extract(request, context) for request in requests)
+        self, requests: Iterator[ExtractStreamRequest], context: grpc.ServicerContext
+    ) -> Iterator[ExtractStreamResponse]:
+        return (ExtractStreamResponse(response=self.Extract(it.request, context)) for it in requests)
 
     def Summarise(self, request: SummariseRequest, context: grpc.ServicerContext) -> SummariseResponse:
         served = as_regime(self._catalog.find(request.model))
@@ -77,15 +84,15 @@ class FeatureService(FeatureServiceServicer):
         return SummariseResponse(model=request.model, summaries=[summary], names=served.names(stage))
 
     def SummariseStream(
-        self, requests: Iterator[SummariseRequest], context: grpc.ServicerContext
-    ) -> Iterator[SummariseResponse]:
-        return (self.Summarise(request, context) for request in requests)
+        self, requests: Iterator[SummariseStreamRequest], context: grpc.ServicerContext
+    ) -> Iterator[SummariseStreamResponse]:
+        return (SummariseStreamResponse(response=self.Summarise(it.request, context)) for it in requests)
 
 
 def serve(registry: Registry, port: int, stop: threading.Event) -> None:
     catalog = Catalog(registry, _warm_up)
     attach = partial(add_FeatureServiceServicer_to_server, FeatureService(catalog))
-    run_server("forkpoint.v1.FeatureService", attach, catalog, port, stop)
+    catalog.serve("forkpoint.v1.FeatureService", attach, port, stop)
 
 
 def _warm_up(served: Served) -> None:

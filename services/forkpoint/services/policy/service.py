@@ -2,25 +2,38 @@
 
 import threading
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 
 import grpc
 import numpy as np
 
-from forkpoint.alerting.served import ServedModel, as_regime, as_regions
+from forkpoint.alerting.served import as_regime, as_regions
 from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError
 from forkpoint.registry.models import Registry
 from forkpoint.services.rpc import wire
 from forkpoint.services.rpc.catalog import Catalog
-from forkpoint.services.rpc.server import run_server
-from forkpoint.v1.policy_pb2 import AdviseRequest, AdviseResponse, Guidance, LookUpRequest, LookUpResponse
+from forkpoint.v1.policy_pb2 import (
+    AdviseRequest,
+    AdviseResponse,
+    AdviseStreamRequest,
+    AdviseStreamResponse,
+    LookUpRequest,
+    LookUpResponse,
+    LookUpStreamRequest,
+    LookUpStreamResponse,
+    ResolveRequest,
+    ResolveResponse,
+)
 from forkpoint.v1.policy_pb2_grpc import PolicyServiceServicer, add_PolicyServiceServicer_to_server
 
 
 class PolicyService(PolicyServiceServicer):
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+
+    def Resolve(self, request: ResolveRequest, context: grpc.ServicerContext) -> ResolveResponse:
+        return ResolveResponse(model=self._catalog.resolve(request.model))
 
     def LookUp(self, request: LookUpRequest, context: grpc.ServicerContext) -> LookUpResponse:
         served = as_regions(self._catalog.find(request.model))
@@ -29,13 +42,13 @@ class PolicyService(PolicyServiceServicer):
         distinct: dict[tuple[int, bool], int] = {}
         cases = zip(request.regions[:], request.unfamiliar[:] or [False] * len(request.regions), strict=True)
         answers = [distinct.setdefault(case, len(distinct)) for case in cases]
-        guidance = [_guidance(served, *case, request.simulated_feed) for case in distinct]
+        guidance = [wire.guidance_to(served.guidance(*case, request.simulated_feed)) for case in distinct]
         return LookUpResponse(model=request.model, answers=answers, guidance=guidance)
 
     def LookUpStream(
-        self, requests: Iterator[LookUpRequest], context: grpc.ServicerContext
-    ) -> Iterator[LookUpResponse]:
-        return (self.LookUp(request, context) for request in requests)
+        self, requests: Iterator[LookUpStreamRequest], context: grpc.ServicerContext
+    ) -> Iterator[LookUpStreamResponse]:
+        return (LookUpStreamResponse(response=self.LookUp(it.request, context)) for it in requests)
 
     def Advise(self, request: AdviseRequest, context: grpc.ServicerContext) -> AdviseResponse:
         served = as_regime(self._catalog.find(request.model))
@@ -47,17 +60,12 @@ class PolicyService(PolicyServiceServicer):
         return wire.counsel_to(request.model, served.advise(request.stage, features, request.simulated_feed))
 
     def AdviseStream(
-        self, requests: Iterator[AdviseRequest], context: grpc.ServicerContext
-    ) -> Iterator[AdviseResponse]:
-        return (self.Advise(request, context) for request in requests)
+        self, requests: Iterator[AdviseStreamRequest], context: grpc.ServicerContext
+    ) -> Iterator[AdviseStreamResponse]:
+        return (AdviseStreamResponse(response=self.Advise(it.request, context)) for it in requests)
 
 
 def serve(registry: Registry, port: int, stop: threading.Event) -> None:
     catalog = Catalog(registry, lambda served: served.warm_up_rules() if isinstance(served, ServedRegime) else None)
     attach = partial(add_PolicyServiceServicer_to_server, PolicyService(catalog))
-    run_server("forkpoint.v1.PolicyService", attach, catalog, port, stop)
-
-
-@lru_cache(maxsize=4096)
-def _guidance(served: ServedModel, region: int, unfamiliar: bool, simulated_feed: bool) -> Guidance:
-    return wire.guidance_to(served.guidance(region, unfamiliar, simulated_feed))
+    catalog.serve("forkpoint.v1.PolicyService", attach, port, stop)

@@ -15,8 +15,14 @@ from forkpoint.regions.model import RegionModel
 from forkpoint.registry.models import Registry
 from forkpoint.services.rpc import wire
 from forkpoint.services.rpc.catalog import Catalog
-from forkpoint.services.rpc.server import run_server
-from forkpoint.v1.regions_pb2 import AssignRequest, AssignResponse, DescribeRequest, DescribeResponse
+from forkpoint.v1.regions_pb2 import (
+    AssignRequest,
+    AssignResponse,
+    AssignStreamRequest,
+    AssignStreamResponse,
+    DescribeRequest,
+    DescribeResponse,
+)
 from forkpoint.v1.regions_pb2_grpc import RegionServiceServicer, add_RegionServiceServicer_to_server
 
 
@@ -42,9 +48,9 @@ class RegionService(RegionServiceServicer):
         )
 
     def AssignStream(
-        self, requests: Iterator[AssignRequest], context: grpc.ServicerContext
-    ) -> Iterator[AssignResponse]:
-        return (self.Assign(request, context) for request in requests)
+        self, requests: Iterator[AssignStreamRequest], context: grpc.ServicerContext
+    ) -> Iterator[AssignStreamResponse]:
+        return (AssignStreamResponse(response=self.Assign(it.request, context)) for it in requests)
 
     def Describe(self, request: DescribeRequest, context: grpc.ServicerContext) -> DescribeResponse:
         return wire.description_to(request.model, self._catalog.find(request.model).description)
@@ -53,7 +59,7 @@ class RegionService(RegionServiceServicer):
 def serve(registry: Registry, port: int, stop: threading.Event) -> None:
     catalog = Catalog(registry, lambda served: served.warm_up() if isinstance(served, ServedModel) else None)
     attach = partial(add_RegionServiceServicer_to_server, RegionService(catalog))
-    run_server("forkpoint.v1.RegionService", attach, catalog, port, stop)
+    catalog.serve("forkpoint.v1.RegionService", attach, port, stop)
 
 
 def _row_of(values: Mapping[str, float], model: RegionModel) -> Floats:

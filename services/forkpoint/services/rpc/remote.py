@@ -1,86 +1,135 @@
 """The decider that asks the three services."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+import secrets
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
-import grpc
 import numpy as np
 
 from forkpoint.alerting.counsel import Counsel, Summarised
 from forkpoint.alerting.decider import Description
 from forkpoint.alerting.guidance import Guidance
-from forkpoint.base.errors import ForkpointError, NotFoundError
-from forkpoint.base.records import Floats, Ints
+from forkpoint.base.records import Flags, Floats, Ints
 from forkpoint.features.events import Advanced, Arrivals
 from forkpoint.regions.assignment import Assignment
 from forkpoint.services.ports import Ports
 from forkpoint.services.rpc import wire
-from forkpoint.services.rpc.channels import open_channel
+from forkpoint.services.rpc.pipes import Link, watch_deadlines
+from forkpoint.services.security import Security
 from forkpoint.v1 import features_pb2, features_pb2_grpc, policy_pb2, policy_pb2_grpc, regions_pb2, regions_pb2_grpc
 
 DEADLINE_SECONDS = 30
 
-Reply = TypeVar("Reply")
+
+class Addresses(NamedTuple):
+    features: Sequence[str]
+    regions: Sequence[str]
+    policy: Sequence[str]
+
+    @classmethod
+    def of(cls, security: Security, ports: Ports) -> Self:
+        """Those that the environment names, or else these ports on this machine."""
+        named = (
+            getattr(security.settings, f"{name}_address") or security.address(getattr(ports, name))
+            for name in cls._fields
+        )
+        return cls(*([address.strip() for address in listed.split(",")] for listed in named))
 
 
 class RemoteDecider:
-    def __init__(self, ports: Ports) -> None:
-        self._channels = [open_channel(port) for port in (ports.features, ports.regions, ports.policy)]
-        self._features = features_pb2_grpc.FeatureServiceStub(self._channels[0])
-        self._regions = regions_pb2_grpc.RegionServiceStub(self._channels[1])
-        self._policy = policy_pb2_grpc.PolicyServiceStub(self._channels[2])
-        self._descriptions: dict[str, Description] = {}
+    """For one thread at a time."""
 
-    def close(self) -> None:
-        for channel in self._channels:
-            channel.close()
+    def __init__(self, addresses: Addresses, security: Security, seconds: float = DEADLINE_SECONDS) -> None:
+        self._features = Link("feature", features_pb2_grpc.FeatureServiceStub, addresses.features, security, seconds)
+        self._regions = Link("region", regions_pb2_grpc.RegionServiceStub, addresses.regions, security, seconds)
+        self._policy = Link("policy", policy_pb2_grpc.PolicyServiceStub, addresses.policy, security, seconds)
+        links, closed = (self._features, self._regions, self._policy), threading.Event()
+        threading.Thread(target=watch_deadlines, args=[links, closed], daemon=True).start()
+        self.close = weakref.finalize(self, _close, links, closed)
+        self._descriptions: dict[str, Description] = {}
+        self.request_id = ""
+
+    def begin(self) -> str:
+        """Give the calls from here on a new request id."""
+        self.request_id = secrets.token_hex(8)
+        return self.request_id
+
+    def forget(self) -> None:
+        """A service that has restarted may no longer have what it once described."""
+        self._descriptions.clear()
+
+    def resolve(self, model: str) -> str:
+        return str(self._policy.unary("Resolve", policy_pb2.ResolveRequest(model=model)).model)
 
     def describe(self, model: str) -> Description:
         if model not in self._descriptions:
-            reply = self._call("region", self._regions.Describe, regions_pb2.DescribeRequest(model=model))
+            reply = self._regions.unary("Describe", regions_pb2.DescribeRequest(model=model))
             self._descriptions[model] = wire.description_from(reply)
         return self._descriptions[model]
 
     def extract(self, model: str, states: Sequence[bytes], arrivals: Arrivals) -> Advanced:
-        request = features_pb2.ExtractRequest(model=model, batch=wire.batch_to(list(states), arrivals))
-        reply = self._call("feature", self._features.Extract, request)
+        sent = features_pb2.ExtractStreamRequest()
+        sent.request.model, sent.request.request_id = model, self.request_id
+        wire.fill_batch(sent.request.batch, states, arrivals)
+        reply = self._features.streamed("ExtractStream", sent)
         features = wire.matrix_from(reply.matrix, reply.width)
-        return Advanced(list(reply.states), features, np.array(reply.discharged, bool), reply.ignored_events)
+        return Advanced(reply.states[:], features, np.array(reply.discharged, bool), reply.ignored_events)
+
+    def features(self, model: str, arrivals: Arrivals) -> Floats:
+        """Of whole stays, whose states nobody wants."""
+        sent = features_pb2.ExtractStreamRequest()
+        sent.request.model, sent.request.request_id, sent.request.without_states = model, self.request_id, True
+        wire.fill_batch(sent.request.batch, (), arrivals)
+        reply = self._features.streamed("ExtractStream", sent)
+        return wire.matrix_from(reply.matrix, reply.width)
 
     def assign(self, model: str, features: Floats) -> Assignment:
-        request = regions_pb2.AssignRequest(model=model, matrix=features.astype("<f8", copy=False).tobytes())
-        reply = self._call("region", self._regions.Assign, request)
-        return Assignment(
-            np.array(reply.regions, np.int64), np.array(reply.obstacles, np.int64), np.array(reply.unfamiliar, bool)
-        )
+        sent = regions_pb2.AssignStreamRequest()
+        sent.request.model, sent.request.request_id = model, self.request_id
+        sent.request.matrix = features.astype("<f8", copy=False).tobytes()
+        return wire.assignment_from(self._regions.streamed("AssignStream", sent))
 
     def look_up(
         self, model: str, regions: Sequence[int], unfamiliar: Sequence[bool], simulated_feed: bool
     ) -> list[Guidance]:
         request = policy_pb2.LookUpRequest(
-            model=model, regions=regions, unfamiliar=unfamiliar, simulated_feed=simulated_feed
+            model=model,
+            regions=regions,
+            unfamiliar=unfamiliar,
+            simulated_feed=simulated_feed,
+            request_id=self.request_id,
         )
-        reply = self._call("policy", self._policy.LookUp, request)
-        answers = [wire.guidance_from(guidance) for guidance in reply.guidance]
+        reply = self._policy.streamed("LookUpStream", policy_pb2.LookUpStreamRequest(request=request))
+        answers = [wire.guidance_from(guidance.SerializeToString()) for guidance in reply.guidance]
         return [answers[position] for position in reply.answers]
 
+    def look_up_distinct(
+        self, model: str, regions: Ints, unfamiliar: Flags, simulated_feed: bool
+    ) -> tuple[list[Guidance], Ints]:
+        """The different answers, and each row's position among them. Only those cross the wire."""
+        case = 2 * regions + unfamiliar
+        cases = np.flatnonzero(present := np.bincount(case) > 0)
+        answers = self.look_up(model, (cases // 2).tolist(), (cases % 2 == 1).tolist(), simulated_feed)
+        return answers, (np.cumsum(present) - 1)[case]
+
     def summarise(self, regime: str, states: Sequence[bytes], arrivals: Arrivals, after: Ints) -> Summarised:
-        request = features_pb2.SummariseRequest(
-            model=regime, batch=wire.batch_to(list(states), arrivals), after=after.tolist()
-        )
-        return wire.summarised_from(self._call("feature", self._features.Summarise, request))
+        sent = features_pb2.SummariseStreamRequest()
+        sent.request.model, sent.request.request_id = regime, self.request_id
+        sent.request.after.extend(after.tolist())
+        wire.fill_batch(sent.request.batch, states, arrivals)
+        return wire.summarised_from(self._features.streamed("SummariseStream", sent))
 
     def advise(self, regime: str, stage: int, features: Floats, simulated_feed: bool) -> Counsel:
         matrix = features.astype("<f8", copy=False).tobytes()
-        request = policy_pb2.AdviseRequest(model=regime, stage=stage, matrix=matrix, simulated_feed=simulated_feed)
-        return wire.counsel_from(self._call("policy", self._policy.Advise, request))
+        request = policy_pb2.AdviseRequest(
+            model=regime, stage=stage, matrix=matrix, simulated_feed=simulated_feed, request_id=self.request_id
+        )
+        return wire.counsel_from(self._policy.streamed("AdviseStream", policy_pb2.AdviseStreamRequest(request=request)))
 
-    def _call(self, service: str, method: Callable[..., Reply], request: Any) -> Reply:
-        try:
-            return method(request, timeout=DEADLINE_SECONDS)
-        except grpc.RpcError as error:
-            # A service that has restarted may no longer have what it once described.
-            self._descriptions.clear()
-            lacking = error.code() in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.DATA_LOSS)
-            kind = NotFoundError if lacking else ForkpointError
-            raise kind(f"the {service} service answered {error.code().name}: {error.details()}") from None
+
+def _close(links: Sequence[Link], closed: threading.Event) -> None:
+    closed.set()
+    for link in links:
+        link.close()

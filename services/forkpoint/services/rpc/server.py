@@ -1,37 +1,40 @@
-"""Runs one service on loopback, with health checks and reflection."""
+"""Runs one gRPC service, with health checks and reflection."""
 
-import logging
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.services.ports import HOST, claimable
-from forkpoint.services.rpc.catalog import Catalog
-from forkpoint.services.rpc.channels import SIZE_LIMITS
-from forkpoint.services.rpc.statuses import Statuses
+from forkpoint.services.logs import log
+from forkpoint.services.ports import claimable
+from forkpoint.services.rpc.channels import SIZE_LIMITS, server_credentials
+from forkpoint.services.rpc.guard import Guard
+from forkpoint.services.security import Security, joined
 
 MOST_CALLS = 256
 """At once. An open stream is one."""
-GRACE_SECONDS = 2
+GRACE_SECONDS = 1
+OPTIONS = [
+    # Otherwise a second server would silently share the port.
+    ("grpc.so_reuseport", 0),
+    # A caller that vanished would hold its stream's thread for hours.
+    ("grpc.keepalive_time_ms", 60_000),
+    *SIZE_LIMITS,
+]
 
-log = logging.getLogger(__name__)
 
-
-def run_server(
-    service: str, attach: Callable[[grpc.Server], None], catalog: Catalog, port: int, stop: threading.Event
-) -> None:
-    """Serve until `stop` is set. `service` is its full name, and `attach` adds its methods."""
-    port = claimable({service: port})[service]
+@contextmanager
+def serving(service: str, attach: Callable[[grpc.Server], None], port: int, security: Security) -> Iterator[None]:
+    """`service` is its full name, and `attach` adds its methods. Calls under way at the end may finish."""
+    address = joined(security.host, claimable({service: port}, security.host)[service])
     server = grpc.server(
         ThreadPoolExecutor(MOST_CALLS),
-        interceptors=[Statuses()],
-        # Otherwise a second server would silently share the port.
-        options=[("grpc.so_reuseport", 0), *SIZE_LIMITS],
+        interceptors=[Guard(security)],
+        options=OPTIONS,
         maximum_concurrent_rpcs=MOST_CALLS,
     )
     attach(server)
@@ -39,14 +42,17 @@ def run_server(
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     checks.set(service, health_pb2.HealthCheckResponse.SERVING)
     reflection.enable_server_reflection([service, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-    catalog.load_promoted(fetch=False)
     try:
-        server.add_insecure_port(f"{HOST}:{port}")
+        if credentials := server_credentials(security):
+            server.add_secure_port(address, credentials)
+        else:
+            server.add_insecure_port(address)
     except RuntimeError:
-        raise ForkpointError(f"{service} cannot listen on port {port}; choose another port") from None
+        raise ForkpointError(f"{service} cannot listen on {address}; choose another port") from None
     server.start()
-    threading.Thread(target=catalog.follow, args=[stop], daemon=True).start()
-    log.info("%s is serving on %s:%d", service, HOST, port)
-    stop.wait()
-    checks.enter_graceful_shutdown()
-    server.stop(GRACE_SECONDS).wait()
+    log.info("%s is serving on %s", service, address)
+    try:
+        yield
+    finally:
+        checks.enter_graceful_shutdown()
+        server.stop(GRACE_SECONDS).wait()

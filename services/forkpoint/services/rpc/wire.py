@@ -1,5 +1,7 @@
 """Core's values as protocol buffers, and back."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.base.interval import Interval
 from forkpoint.base.records import Floats
 from forkpoint.features.events import Arrivals, make_events
+from forkpoint.regions.assignment import Assignment
 from forkpoint.regions.model import Practice
 from forkpoint.v1 import features_pb2, policy_pb2, regions_pb2
 
@@ -32,20 +35,14 @@ def matrix_from(data: bytes, width: int) -> Floats:
     return np.frombuffer(data, "<f8").reshape(-1, width)
 
 
-def batch_to(states: list[bytes], arrivals: Arrivals) -> features_pb2.StayBatch:
+def fill_batch(batch: features_pb2.StayBatch, states: Sequence[bytes], arrivals: Arrivals) -> None:
     events = arrivals.events
-    return features_pb2.StayBatch(
-        states=states,
-        event_offsets=arrivals.event_offsets.tobytes(),
-        concepts=events["concept"].tobytes(),
-        values=events["value"].tobytes(),
-        event_times=events["time"].tobytes(),
-        available=events["known"].tobytes(),
-        secondary=events["secondary"].tobytes(),
-        time_offsets=arrivals.time_offsets.tobytes(),
-        times=arrivals.times.tobytes(),
-        seen=b"" if arrivals.seen is None else arrivals.seen.tobytes(),
-    )
+    batch.states.extend(states)
+    batch.event_offsets, batch.time_offsets = arrivals.event_offsets.tobytes(), arrivals.time_offsets.tobytes()
+    batch.concepts, batch.values = events["concept"].copy().tobytes(), events["value"].copy().tobytes()
+    batch.event_times, batch.available = events["time"].copy().tobytes(), events["known"].copy().tobytes()
+    batch.secondary, batch.times = events["secondary"].copy().tobytes(), arrivals.times.tobytes()
+    batch.seen = b"" if arrivals.seen is None else arrivals.seen.tobytes()
 
 
 def arrivals_from(batch: features_pb2.StayBatch) -> Arrivals:
@@ -66,16 +63,29 @@ def description_to(model: str, description: Description) -> regions_pb2.Describe
         inputs=[regions_pb2.Input(**feature._asdict()) for feature in description.inputs],
         rules=[regions_pb2.Rule(**rule._asdict()) for rule in description.rules],
         can_alert=description.can_alert,
+        state_kind=description.state_kind,
+        obstacles=description.obstacles,
+        step=description.step,
     )
 
 
 def description_from(reply: regions_pb2.DescribeResponse) -> Description:
     inputs = tuple(Input(feature.name, feature.label, feature.unit, feature.is_flag) for feature in reply.inputs)
-    rules = tuple(Rule(rule.words, tuple(rule.inputs)) for rule in reply.rules)
-    return Description(reply.bundle_hash, inputs, rules, reply.can_alert)
+    rules = tuple(Rule(rule.words, tuple(rule.inputs), rule.death_rate) for rule in reply.rules)
+    return Description(
+        reply.bundle_hash, inputs, rules, reply.can_alert, reply.state_kind, tuple(reply.obstacles), reply.step
+    )
 
 
+def assignment_from(reply: regions_pb2.AssignResponse) -> Assignment:
+    return Assignment(
+        np.array(reply.regions, np.int64), np.array(reply.obstacles, np.int64), np.array(reply.unfamiliar, bool)
+    )
+
+
+@lru_cache(maxsize=4096)
 def guidance_to(guidance: Guidance) -> policy_pb2.Guidance:
+    """It is shared, and must not be changed."""
     return policy_pb2.Guidance(
         region=guidance.region,
         patients=guidance.patients,
@@ -83,10 +93,14 @@ def guidance_to(guidance: Guidance) -> policy_pb2.Guidance:
         advice=guidance.advice,
         advantage=policy_pb2.Interval(**guidance.advantage.model_dump()) if guidance.advantage else None,
         why_no_advice=guidance.why_no_advice,
+        review=guidance.review,
+        review_revision=guidance.review_revision,
     )
 
 
-def guidance_from(message: policy_pb2.Guidance) -> Guidance:
+@lru_cache(maxsize=4096)
+def guidance_from(data: bytes) -> Guidance:
+    message = policy_pb2.Guidance.FromString(data)
     gain = message.advantage
     return Guidance(
         message.region,
@@ -95,19 +109,21 @@ def guidance_from(message: policy_pb2.Guidance) -> Guidance:
         message.advice,
         Interval(value=gain.value, low=gain.low, high=gain.high) if message.HasField("advantage") else None,
         message.why_no_advice,
+        message.review,
+        message.review_revision,
     )
 
 
 def summarised_to(model: str, found: Summarised) -> features_pb2.SummariseResponse:
     summaries = [features_pb2.Summary(**due._asdict() | {"features": due.features.tolist()}) for due in found.due]
     return features_pb2.SummariseResponse(
-        model=model, summaries=summaries, states=found.states, discharged=found.discharged.tolist(), memory=found.memory
+        model=model, summaries=summaries, states=found.states, discharged=found.discharged.tolist()
     )
 
 
 def summarised_from(reply: features_pb2.SummariseResponse) -> Summarised:
     due = [Due(it.stay, it.stage, it.time, it.zero, np.array(it.features)) for it in reply.summaries]
-    return Summarised(list(reply.states), np.array(reply.discharged, bool), due, reply.memory)
+    return Summarised(list(reply.states), np.array(reply.discharged, bool), due)
 
 
 def counsel_to(model: str, counsel: Counsel) -> policy_pb2.AdviseResponse:
@@ -117,4 +133,6 @@ def counsel_to(model: str, counsel: Counsel) -> policy_pb2.AdviseResponse:
 
 def counsel_from(reply: policy_pb2.AdviseResponse) -> Counsel:
     q_values = np.array(reply.q_values).reshape(-1, len(reply.actions))
-    return Counsel(reply.actions[:], q_values, reply.advice[:], reply.why_no_advice[:])
+    return Counsel(
+        reply.actions[:], q_values, reply.advice[:], reply.why_no_advice[:], reply.review, reply.review_revision
+    )

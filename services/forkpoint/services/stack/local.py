@@ -8,6 +8,7 @@ from functools import partial
 
 from filelock import FileLock, Timeout
 
+from forkpoint.alerting.entry_rule import AlertRules
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.files import write_private
 from forkpoint.base.progress import Progress, silent
@@ -15,6 +16,7 @@ from forkpoint.registry.settings import Settings
 from forkpoint.services.alerts.keys import REPLAY, connect, explained, workers_key
 from forkpoint.services.ports import Ports, claimable
 from forkpoint.services.rpc.channels import is_serving
+from forkpoint.services.security import Security
 from forkpoint.services.stack.own_redis import redis_child
 from forkpoint.services.stack.supervisor import Child, Supervisor
 
@@ -52,7 +54,7 @@ def require_free(settings: Settings) -> None:
     """Fail now if the stack could not be started later."""
     with reserved(settings):
         if settings.redis_url:
-            connect(settings.redis_url).close()
+            connect(settings.redis_url, settings).close()
 
 
 @contextmanager
@@ -66,16 +68,23 @@ def running_stack(
 ) -> Iterator[tuple[Stack, Supervisor]]:
     """Run the stack, within `reserved`. `command` runs the `forkpoint` program. Call the supervisor's `check` often."""
     wanted = {name: port for name, port in ports._asdict().items() if name != "redis" or not settings.redis_url}
-    ports = ports._replace(**claimable(wanted))
+    security = Security(settings)
+    ports = ports._replace(**claimable(wanted, security.host))
+    settings.site("alerts", AlertRules)
     with Supervisor(settings.folder("logs"), progress) as supervisor:
-        environment = {"FORKPOINT_HOME": str(settings.home)}
+        environment = {"FORKPOINT_HOME": str(settings.home), "FORKPOINT_SITE": str(settings.site_file or "")}
         children = [
-            Child(name, [*command, "serve", name, f"--port={port}"], partial(is_serving, port), environment)
+            Child(
+                name,
+                [*command, "serve", name, f"--port={port}"],
+                partial(is_serving, security.address(port), security),
+                environment,
+            )
             for name, port in ports._asdict().items()
             if name in SERVICES
         ]
         if url := settings.redis_url:
-            with closing(connect(url)) as client, explained(url):
+            with closing(connect(url, settings)) as client, explained(url):
                 if not client.info("persistence").get("aof_enabled"):
                     progress(
                         "Warning: that Redis has no append-only file, so it would lose events and alerts in a crash"
@@ -85,10 +94,10 @@ def running_stack(
             children.insert(0, server)
         progress(f"Starting {', '.join(child.name for child in children)} and the alert worker")
         supervisor.start(*children)
-        with closing(connect(url)) as client, explained(url):
+        with closing(connect(url, settings)) as client, explained(url):
             workers = partial(client.zrange, workers_key(REPLAY), 0, -1)
             others = set(workers())
-            options = [f"--{name}-port={getattr(ports, name)}" for name in SERVICES]
+            options = [f"--{name}-port={getattr(ports, name)}" for name in SERVICES] + [f"--port={ports.alerts}"]
             options.append(f"--model={model}" if model else "--replays-only")
             options += [f"--regime={regime}"] * bool(regime)
             environment = {**environment, "FORKPOINT_REDIS_URL": url}

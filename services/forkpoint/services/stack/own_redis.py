@@ -1,15 +1,15 @@
 """The Redis server that Forkpoint starts when FORKPOINT_REDIS_URL names none."""
 
 import os
-import secrets
 import shutil
 import sys
 from pathlib import Path
 
-from forkpoint.base.errors import ForkpointError
+from forkpoint.base.errors import ForkpointError, RetryError
 from forkpoint.base.files import write_private
 from forkpoint.registry.settings import Settings
-from forkpoint.services.alerts.keys import UnreachableError, connect
+from forkpoint.services.alerts.keys import connect
+from forkpoint.services.alerts.retention import Retention
 from forkpoint.services.ports import HOST
 from forkpoint.services.stack.supervisor import Child
 
@@ -28,17 +28,14 @@ def redis_child(settings: Settings, port: int) -> tuple[Child, str]:
     """The server, and its URL. Every write reaches the disk before it is acknowledged."""
     if not (program := find_server()):
         raise ForkpointError(f"there is no redis-server on PATH. {HOW_TO_GET}")
-    token, folder = settings.folder() / "token", settings.folder("redis")
-    if not token.exists():
-        write_private(token, secrets.token_hex(24))
-    password = token.read_text().strip()
-    if not (password.isascii() and password.isalnum()):
-        raise ForkpointError(f"{token} must hold only letters and digits; delete it to have a new one made")
+    password, folder = settings.secret(), settings.folder("redis")
     # The password is in a file because any user can read a command line.
     lines = [
         f"bind {HOST}",
         f"port {port}",
         f"requirepass {password}",
+        f"maxmemory {int(settings.site('retention', Retention).redis_gb * 2**30)}",
+        "maxmemory-policy noeviction",
         "appendonly yes",
         "appendfsync always",
         'save ""',
@@ -50,8 +47,8 @@ def redis_child(settings: Settings, port: int) -> tuple[Child, str]:
 
     def is_ready() -> bool:
         try:
-            connect(url).close()
-        except UnreachableError:
+            connect(url, settings).close()
+        except RetryError:
             return False
         return True
 
