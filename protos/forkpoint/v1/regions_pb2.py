@@ -25,29 +25,29 @@ _sym_db = _symbol_database.Default()
 from forkpoint.v1 import features_pb2 as forkpoint_dot_v1_dot_features__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66orkpoint/v1/regions.proto\x12\x0c\x66orkpoint.v1\x1a\x1b\x66orkpoint/v1/features.proto\"~\n\rAssignRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12,\n\x05named\x18\x02 \x01(\x0b\x32\x1b.forkpoint.v1.NamedFeaturesH\x00\x12\x10\n\x06matrix\x18\x03 \x01(\x0cH\x00\x12\x12\n\nrequest_id\x18\x0f \x01(\tB\n\n\x08\x66\x65\x61tures\"o\n\x0e\x41ssignResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07regions\x18\x02 \x03(\r\x12\x12\n\nunfamiliar\x18\x03 \x03(\x08\x12\x11\n\tobstacles\x18\x04 \x03(\r\x12\x16\n\x0eobstacle_names\x18\x05 \x03(\t\" \n\x0f\x44\x65scribeRequest\x12\r\n\x05model\x18\x01 \x01(\t\"C\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0c\n\x04unit\x18\x03 \x01(\t\x12\x0f\n\x07is_flag\x18\x04 \x01(\x08\"9\n\x04Rule\x12\r\n\x05words\x18\x01 \x01(\t\x12\x0e\n\x06inputs\x18\x02 \x03(\r\x12\x12\n\ndeath_rate\x18\x03 \x01(\x01\"\xc6\x01\n\x10\x44\x65scribeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x13\n\x0b\x62undle_hash\x18\x02 \x01(\t\x12#\n\x06inputs\x18\x03 \x03(\x0b\x32\x13.forkpoint.v1.Input\x12!\n\x05rules\x18\x04 \x03(\x0b\x32\x12.forkpoint.v1.Rule\x12\x11\n\tcan_alert\x18\x05 \x01(\x08\x12\x12\n\nstate_kind\x18\x06 \x01(\t\x12\x11\n\tobstacles\x18\x07 \x03(\t\x12\x0c\n\x04step\x18\x08 \x01(\x03\"C\n\x13\x41ssignStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.forkpoint.v1.AssignRequest\"F\n\x14\x41ssignStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.forkpoint.v1.AssignResponse2\xfa\x01\n\rRegionService\x12\x43\n\x06\x41ssign\x12\x1b.forkpoint.v1.AssignRequest\x1a\x1c.forkpoint.v1.AssignResponse\x12Y\n\x0c\x41ssignStream\x12!.forkpoint.v1.AssignStreamRequest\x1a\".forkpoint.v1.AssignStreamResponse(\x01\x30\x01\x12I\n\x08\x44\x65scribe\x12\x1d.forkpoint.v1.DescribeRequest\x1a\x1e.forkpoint.v1.DescribeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66orkpoint/v1/regions.proto\x12\x0c\x66orkpoint.v1\x1a\x1b\x66orkpoint/v1/features.proto\"\x8e\x01\n\rAssignRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12,\n\x05named\x18\x02 \x01(\x0b\x32\x1b.forkpoint.v1.NamedFeaturesH\x00\x12\x10\n\x06matrix\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x06packed\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x0f \x01(\tB\n\n\x08\x66\x65\x61tures\"\x7f\n\x0e\x41ssignResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07regions\x18\x02 \x03(\r\x12\x12\n\nunfamiliar\x18\x03 \x03(\x08\x12\x11\n\tobstacles\x18\x04 \x03(\r\x12\x16\n\x0eobstacle_names\x18\x05 \x03(\t\x12\x0e\n\x06matrix\x18\x06 \x01(\x0c\" \n\x0f\x44\x65scribeRequest\x12\r\n\x05model\x18\x01 \x01(\t\"C\n\x05Input\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0c\n\x04unit\x18\x03 \x01(\t\x12\x0f\n\x07is_flag\x18\x04 \x01(\x08\"9\n\x04Rule\x12\r\n\x05words\x18\x01 \x01(\t\x12\x0e\n\x06inputs\x18\x02 \x03(\r\x12\x12\n\ndeath_rate\x18\x03 \x01(\x01\"\xc6\x01\n\x10\x44\x65scribeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x13\n\x0b\x62undle_hash\x18\x02 \x01(\t\x12#\n\x06inputs\x18\x03 \x03(\x0b\x32\x13.forkpoint.v1.Input\x12!\n\x05rules\x18\x04 \x03(\x0b\x32\x12.forkpoint.v1.Rule\x12\x11\n\tcan_alert\x18\x05 \x01(\x08\x12\x12\n\nstate_kind\x18\x06 \x01(\t\x12\x11\n\tobstacles\x18\x07 \x03(\t\x12\x0c\n\x04step\x18\x08 \x01(\x03\"C\n\x13\x41ssignStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.forkpoint.v1.AssignRequest\"F\n\x14\x41ssignStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.forkpoint.v1.AssignResponse2\xfa\x01\n\rRegionService\x12\x43\n\x06\x41ssign\x12\x1b.forkpoint.v1.AssignRequest\x1a\x1c.forkpoint.v1.AssignResponse\x12Y\n\x0c\x41ssignStream\x12!.forkpoint.v1.AssignStreamRequest\x1a\".forkpoint.v1.AssignStreamResponse(\x01\x30\x01\x12I\n\x08\x44\x65scribe\x12\x1d.forkpoint.v1.DescribeRequest\x1a\x1e.forkpoint.v1.DescribeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'forkpoint.v1.regions_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ASSIGNREQUEST']._serialized_start=73
-  _globals['_ASSIGNREQUEST']._serialized_end=199
-  _globals['_ASSIGNRESPONSE']._serialized_start=201
-  _globals['_ASSIGNRESPONSE']._serialized_end=312
-  _globals['_DESCRIBEREQUEST']._serialized_start=314
-  _globals['_DESCRIBEREQUEST']._serialized_end=346
-  _globals['_INPUT']._serialized_start=348
-  _globals['_INPUT']._serialized_end=415
-  _globals['_RULE']._serialized_start=417
-  _globals['_RULE']._serialized_end=474
-  _globals['_DESCRIBERESPONSE']._serialized_start=477
-  _globals['_DESCRIBERESPONSE']._serialized_end=675
-  _globals['_ASSIGNSTREAMREQUEST']._serialized_start=677
-  _globals['_ASSIGNSTREAMREQUEST']._serialized_end=744
-  _globals['_ASSIGNSTREAMRESPONSE']._serialized_start=746
-  _globals['_ASSIGNSTREAMRESPONSE']._serialized_end=816
-  _globals['_REGIONSERVICE']._serialized_start=819
-  _globals['_REGIONSERVICE']._serialized_end=1069
+  _globals['_ASSIGNREQUEST']._serialized_start=74
+  _globals['_ASSIGNREQUEST']._serialized_end=216
+  _globals['_ASSIGNRESPONSE']._serialized_start=218
+  _globals['_ASSIGNRESPONSE']._serialized_end=345
+  _globals['_DESCRIBEREQUEST']._serialized_start=347
+  _globals['_DESCRIBEREQUEST']._serialized_end=379
+  _globals['_INPUT']._serialized_start=381
+  _globals['_INPUT']._serialized_end=448
+  _globals['_RULE']._serialized_start=450
+  _globals['_RULE']._serialized_end=507
+  _globals['_DESCRIBERESPONSE']._serialized_start=510
+  _globals['_DESCRIBERESPONSE']._serialized_end=708
+  _globals['_ASSIGNSTREAMREQUEST']._serialized_start=710
+  _globals['_ASSIGNSTREAMREQUEST']._serialized_end=777
+  _globals['_ASSIGNSTREAMRESPONSE']._serialized_start=779
+  _globals['_ASSIGNSTREAMRESPONSE']._serialized_end=849
+  _globals['_REGIONSERVICE']._serialized_start=852
+  _globals['_REGIONSERVICE']._serialized_end=1102
 # @@protoc_insertion_point(module_scope)

@@ -28,11 +28,14 @@ class AssignRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     NAMED_FIELD_NUMBER: _builtins.int
     MATRIX_FIELD_NUMBER: _builtins.int
+    PACKED_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """One version, such as "demo/3"."""
     matrix: _builtins.bytes
     """Little-endian float64: rows of the model's inputs in order. NaN was not measured."""
+    packed: _builtins.bool
+    """Answer in `matrix`, which is faster for large batches."""
     request_id: _builtins.str
     """The caller's name for this decision, which each service logs. At most 64 letters, digits, '_' and '-'."""
     @_builtins.property
@@ -45,11 +48,12 @@ class AssignRequest(_message.Message):
         model: _builtins.str = ...,
         named: _features_pb2.NamedFeatures | None = ...,
         matrix: _builtins.bytes = ...,
+        packed: _builtins.bool = ...,
         request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "named", b"named"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "model", b"model", "named", b"named", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "matrix", b"matrix", "model", b"model", "named", b"named", "packed", b"packed", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_features: _TypeAlias = _typing.Literal["named", "matrix"]  # noqa: Y015
     _WhichOneofArgType_features: _TypeAlias = _typing.Literal["features", b"features"]  # noqa: Y015
@@ -68,8 +72,11 @@ class AssignResponse(_message.Message):
     UNFAMILIAR_FIELD_NUMBER: _builtins.int
     OBSTACLES_FIELD_NUMBER: _builtins.int
     OBSTACLE_NAMES_FIELD_NUMBER: _builtins.int
+    MATRIX_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The version that answered."""
+    matrix: _builtins.bytes
+    """With `packed`, in place of those four: little-endian int16 rows of region, obstacle, and 1 if unfamiliar."""
     @_builtins.property
     def regions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The region's number, or 0 for none."""
@@ -94,10 +101,11 @@ class AssignResponse(_message.Message):
         unfamiliar: _abc.Iterable[_builtins.bool] | None = ...,
         obstacles: _abc.Iterable[_builtins.int] | None = ...,
         obstacle_names: _abc.Iterable[_builtins.str] | None = ...,
+        matrix: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "obstacle_names", b"obstacle_names", "obstacles", b"obstacles", "regions", b"regions", "unfamiliar", b"unfamiliar"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["matrix", b"matrix", "model", b"model", "obstacle_names", b"obstacle_names", "obstacles", b"obstacles", "regions", b"regions", "unfamiliar", b"unfamiliar"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -136,7 +136,7 @@ class Client:
             return self._decider.assign(version, rows)
 
     def look_up(self, version: str, assignment: Assignment) -> tuple[list[Guidance], Ints]:
-        """The different answers, and each row's position among them."""
+        """The possible answers, and each row's position among them."""
         with self._lock:
             return self._decider.look_up_distinct(
                 version, assignment.region, assignment.unfamiliar, self._feed.simulated

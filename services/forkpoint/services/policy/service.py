@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
+from itertools import repeat
 
 import grpc
 import numpy as np
 
-from forkpoint.alerting.served import as_regime, as_regions
+from forkpoint.alerting.served import ServedModel, as_regime, as_regions
 from forkpoint.alerting.served_regime import ServedRegime
 from forkpoint.base.errors import ForkpointError
 from forkpoint.registry.models import Registry
@@ -27,6 +28,9 @@ from forkpoint.v1.policy_pb2 import (
 )
 from forkpoint.v1.policy_pb2_grpc import PolicyServiceServicer, add_PolicyServiceServicer_to_server
 
+MOST_REMEMBERED = 64
+"""Rows of a request whose response is kept."""
+
 
 class PolicyService(PolicyServiceServicer):
     def __init__(self, catalog: Catalog) -> None:
@@ -36,19 +40,18 @@ class PolicyService(PolicyServiceServicer):
         return ResolveResponse(model=self._catalog.resolve(request.model))
 
     def LookUp(self, request: LookUpRequest, context: grpc.ServicerContext) -> LookUpResponse:
-        served = as_regions(self._catalog.find(request.model))
-        if request.unfamiliar and len(request.unfamiliar) != len(request.regions):
-            raise ForkpointError("unfamiliar must be empty, or have one value for each region")
-        distinct: dict[tuple[int, bool], int] = {}
-        cases = zip(request.regions[:], request.unfamiliar[:] or [False] * len(request.regions), strict=True)
-        answers = [distinct.setdefault(case, len(distinct)) for case in cases]
-        guidance = [wire.guidance_to(served.guidance(*case, request.simulated_feed)) for case in distinct]
-        return LookUpResponse(model=request.model, answers=answers, guidance=guidance)
+        return self._looked_up(request).response
 
     def LookUpStream(
         self, requests: Iterator[LookUpStreamRequest], context: grpc.ServicerContext
     ) -> Iterator[LookUpStreamResponse]:
-        return (LookUpStreamResponse(response=self.LookUp(it.request, context)) for it in requests)
+        return (self._looked_up(it.request) for it in requests)
+
+    def _looked_up(self, request: LookUpRequest) -> LookUpStreamResponse:
+        served, regions = as_regions(self._catalog.find(request.model)), tuple(request.regions)
+        asked = served, request.model, regions, tuple(request.unfamiliar), request.simulated_feed
+        standing = served.standing.revision, served.standing.silenced
+        return (_remembered if len(regions) <= MOST_REMEMBERED else _response)(standing, *asked)
 
     def Advise(self, request: AdviseRequest, context: grpc.ServicerContext) -> AdviseResponse:
         served = as_regime(self._catalog.find(request.model))
@@ -69,3 +72,25 @@ def serve(registry: Registry, port: int, stop: threading.Event) -> None:
     catalog = Catalog(registry, lambda served: served.warm_up_rules() if isinstance(served, ServedRegime) else None)
     attach = partial(add_PolicyServiceServicer_to_server, PolicyService(catalog))
     catalog.serve("forkpoint.v1.PolicyService", attach, port, stop)
+
+
+def _response(
+    standing: object,
+    served: ServedModel,
+    model: str,
+    regions: tuple[int, ...],
+    unfamiliar: tuple[bool, ...],
+    simulated: bool,
+) -> LookUpStreamResponse:
+    """`standing` keeps an answer from being remembered past a review."""
+    if unfamiliar and len(unfamiliar) != len(regions):
+        raise ForkpointError("unfamiliar must be empty, or have one value for each region")
+    distinct: dict[tuple[int, bool], int] = {}
+    answers = [
+        distinct.setdefault(case, len(distinct)) for case in zip(regions, unfamiliar or repeat(False), strict=False)
+    ]
+    guidance = [wire.guidance_to(served.guidance(*case, simulated)) for case in distinct]
+    return LookUpStreamResponse(response=LookUpResponse(model=model, answers=answers, guidance=guidance))
+
+
+_remembered = lru_cache(maxsize=1024)(_response)

@@ -39,6 +39,8 @@ class RegionService(RegionServiceServicer):
         else:
             raise ForkpointError("the request needs named features or a matrix")
         assignment = served.assigner.assign(features)
+        if request.packed:
+            return AssignResponse(model=request.model, matrix=wire.assignment_to(assignment))
         return AssignResponse(
             model=request.model,
             regions=assignment.region.tolist(),

@@ -21,6 +21,7 @@ from forkpoint.services.security import Security
 from forkpoint.v1 import features_pb2, features_pb2_grpc, policy_pb2, policy_pb2_grpc, regions_pb2, regions_pb2_grpc
 
 DEADLINE_SECONDS = 30
+_FIRST = np.broadcast_to(0, 1)
 
 
 class Addresses(NamedTuple):
@@ -88,31 +89,32 @@ class RemoteDecider:
     def assign(self, model: str, features: Floats) -> Assignment:
         sent = regions_pb2.AssignStreamRequest()
         sent.request.model, sent.request.request_id = model, self.request_id
-        sent.request.matrix = features.astype("<f8", copy=False).tobytes()
-        return wire.assignment_from(self._regions.streamed("AssignStream", sent))
+        sent.request.packed, sent.request.matrix = True, features.astype("<f8", copy=False).tobytes()
+        return wire.assignment_from(self._regions.streamed("AssignStream", sent).matrix)
 
     def look_up(
         self, model: str, regions: Sequence[int], unfamiliar: Sequence[bool], simulated_feed: bool
     ) -> list[Guidance]:
-        request = policy_pb2.LookUpRequest(
-            model=model,
-            regions=regions,
-            unfamiliar=unfamiliar,
-            simulated_feed=simulated_feed,
-            request_id=self.request_id,
-        )
-        reply = self._policy.streamed("LookUpStream", policy_pb2.LookUpStreamRequest(request=request))
+        request = (sent := policy_pb2.LookUpStreamRequest()).request
+        request.model, request.simulated_feed, request.request_id = model, simulated_feed, self.request_id
+        request.regions.extend(regions)
+        request.unfamiliar.extend(unfamiliar)
+        reply = self._policy.streamed("LookUpStream", sent)
         answers = [wire.guidance_from(guidance.SerializeToString()) for guidance in reply.guidance]
         return [answers[position] for position in reply.answers]
 
     def look_up_distinct(
         self, model: str, regions: Ints, unfamiliar: Flags, simulated_feed: bool
     ) -> tuple[list[Guidance], Ints]:
-        """The different answers, and each row's position among them. Only those cross the wire."""
-        case = 2 * regions + unfamiliar
-        cases = np.flatnonzero(present := np.bincount(case) > 0)
-        answers = self.look_up(model, (cases // 2).tolist(), (cases % 2 == 1).tolist(), simulated_feed)
-        return answers, (np.cumsum(present) - 1)[case]
+        """The possible answers, and each row's position among them. Only those cross the wire."""
+        if len(regions) == 1:
+            return self.look_up(model, regions.tolist(), unfamiliar.tolist(), simulated_feed), _FIRST
+        # Asking about every region up to the highest costs less than finding out which occur.
+        count, is_odd = int(regions.max(initial=0)) + 1, bool(unfamiliar.any())
+        answers = self.look_up(
+            model, [*range(count)] * (1 + is_odd), ([False] * count + [True] * count) * is_odd, simulated_feed
+        )
+        return answers, regions + count * unfamiliar if is_odd else regions
 
     def summarise(self, regime: str, states: Sequence[bytes], arrivals: Arrivals, after: Ints) -> Summarised:
         sent = features_pb2.SummariseStreamRequest()

@@ -77,10 +77,13 @@ def description_from(reply: regions_pb2.DescribeResponse) -> Description:
     )
 
 
-def assignment_from(reply: regions_pb2.AssignResponse) -> Assignment:
-    return Assignment(
-        np.array(reply.regions, np.int64), np.array(reply.obstacles, np.int64), np.array(reply.unfamiliar, bool)
-    )
+def assignment_to(found: Assignment) -> bytes:
+    return np.array([found.region, found.obstacle, found.unfamiliar], "<i2").T.tobytes()
+
+
+def assignment_from(data: bytes) -> Assignment:
+    region, obstacle, unfamiliar = np.frombuffer(data, "<i2").reshape(-1, 3).T.astype(np.int64, "C")
+    return Assignment(region, obstacle, unfamiliar > 0)
 
 
 @lru_cache(maxsize=4096)
