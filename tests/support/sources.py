@@ -18,13 +18,17 @@ DEMOS = {
     "mimic4": "mimic-iv-demo-2.2",
     "meds": "mimic-iv-demo-meds-0.0.1",
     "eicu": "eicu-crd-demo-2.0.1",
+    "fhir demo": "mimic-iv-fhir-demo-2.1.0",
+    "hl7": "hl7v2-samples",
+    "fhir": "fhir-r4-examples",
+    "cds": "cds-hooks-2.0.1",
 }
 
 
 def open_demo(kind):
     folder = Path(os.environ.get("FORKPOINT_TEST_DATA", "no data")) / DEMOS[kind]
     if not folder.is_dir():
-        pytest.skip(f"set FORKPOINT_TEST_DATA to a folder that holds PhysioNet's {DEMOS[kind]}")
+        pytest.skip(f"set FORKPOINT_TEST_DATA to a folder that holds {DEMOS[kind]}")
     return folder.resolve()
 
 

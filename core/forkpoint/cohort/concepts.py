@@ -14,7 +14,7 @@ ADMISSION = "admission"
 DISCHARGE = "discharge"
 SEPSIS_ONSET = "sepsis_onset"
 OLDEST_AGE = 90
-"""The databases hide any age above it."""
+"""De-identified records do not tell older ages apart."""
 
 
 class Concept(Record):

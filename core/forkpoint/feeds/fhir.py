@@ -1,0 +1,253 @@
+"""FHIR R4: Observation, MedicationAdministration, Encounter and Patient, singly or in a Bundle."""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from forkpoint.alerting.amendments import CORRECTED, RETRACTED
+from forkpoint.base.records import describe_invalid
+from forkpoint.feeds import fhir_shapes as shapes
+from forkpoint.feeds.codes import Code, Codes, Dose
+from forkpoint.feeds.config import FeedConfig
+from forkpoint.feeds.hl7_syntax import microseconds
+from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, checked_patient
+
+ERROR = "entered-in-error"
+STATUSES = {"final": 0, "preliminary": 0, "unknown": 0, "amended": CORRECTED, "corrected": CORRECTED, ERROR: RETRACTED}
+GIVEN = ("in-progress", "completed", "stopped", "on-hold", "unknown", ERROR)
+NOT_ADMITTED = ("AMB", "EMER", "FLD", "HH", "OBSENC", "PRENC", "SS", "VR")
+PATIENT = re.compile(r"(?:^|/)Patient/([^/]+)(?:/_history/[^/]+)?$")
+
+
+def parsed(data: bytes) -> Any:
+    """Nesting is refused past 200 levels."""
+    try:
+        return from_json(data.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+    except ValueError as error:
+        raise RefusalError("malformed", f"it is not JSON: {error}") from None
+
+
+class FhirReader:
+    def __init__(self, codes: Codes, config: FeedConfig) -> None:
+        self._codes, self._config, self.reading = codes, config, Reading()
+        self.is_transaction = False
+        """If so, it must be stored whole or not at all."""
+
+    def read_text(self, data: bytes) -> None:
+        """One resource, or NDJSON, which has a whole one on its first line and more after it."""
+        first, _, rest = data.strip().partition(b"\n")
+        lines = data.split(b"\n") if rest and first.rstrip().endswith(b"}") else [data]
+        for number, line in enumerate(lines, 1):
+            place = f"line {number}" * (len(lines) > 1)
+            try:
+                if line.strip() or not place:
+                    self.read(parsed(line), place)
+            except RefusalError as error:
+                self.reading.note(place or "the resource", error)
+        # An export is in no order, and only a patient's recent infusions are remembered.
+        reports = self.reading.reports
+        in_order = iter(sorted((it for it in reports if it.infusions), key=lambda it: it.infusions[0].start))
+        reports[:] = [next(in_order) if it.infusions else it for it in reports]
+
+    def read(self, resource: Any, place: str = "", bundled: Mapping[str, dict[str, Any]] | None = None) -> None:
+        """`bundled` has what references may point to."""
+        kind = resource.get("resourceType") if isinstance(resource, dict) else None
+        place = place or (kind if isinstance(kind, str) and kind.isalpha() else "the resource")[:40]
+        try:
+            if kind == "Observation":
+                self._observation(shapes.Observation.model_validate(resource), place, bundled or {})
+            elif kind == "MedicationAdministration":
+                self._administration(shapes.MedicationAdministration.model_validate(resource), bundled or {})
+            elif kind == "Encounter":
+                self._encounter(shapes.Encounter.model_validate(resource), bundled or {})
+            elif kind == "Patient":
+                self._patient(shapes.Patient.model_validate(resource), bundled or {})
+            elif kind == "Bundle" and bundled is None:
+                self._bundle(shapes.Bundle.model_validate(resource), place)
+            elif isinstance(kind, str) and kind != "Bundle":
+                raise PassedOverError(f"{kind[:40]} resources are not read")
+            else:
+                raise RefusalError("malformed", "it has no resourceType, or is a Bundle within a Bundle")
+        except ValidationError as error:
+            self.reading.note(place, RefusalError("malformed", describe_invalid(error)[:300]))
+        except (RefusalError, PassedOverError) as error:
+            self.reading.note(place, error)
+
+    def _bundle(self, bundle: shapes.Bundle, place: str) -> None:
+        self.is_transaction |= bundle.type == "transaction"
+        bundled = {it.full_url: it.resource for it in bundle.entry if it.resource and it.full_url}
+        bundled |= {
+            f"{it['resourceType']}/{it['id']}": it
+            for entry in bundle.entry
+            if (it := entry.resource) and {"resourceType", "id"} <= it.keys()
+        }
+        for number, entry in enumerate(bundle.entry):
+            if entry.resource is None:
+                self.reading.note(
+                    f"{place}.entry[{number}]",
+                    RefusalError("malformed", "it has no resource; to take one back, send it as entered-in-error"),
+                )
+            else:
+                self.read(entry.resource, f"{place}.entry[{number}]", bundled)
+
+    def _report(self, resource: shapes.Resource, patient: str) -> Report:
+        if resource.modifier_extension:
+            raise RefusalError("status", "it has a modifierExtension, which could change its meaning")
+        self.reading.reports.append(
+            report := Report(checked_patient(patient), any(it.code == "HTEST" for it in resource.meta.security))
+        )
+        return report
+
+    def _observation(self, found: shapes.Observation, place: str, bundled: Mapping[str, dict[str, Any]]) -> None:
+        if found.status in ("registered", "cancelled") or found.focus:
+            raise PassedOverError(
+                "it is about someone else" if found.focus else f"it is {found.status}, so it has no result"
+            )
+        if found.status not in STATUSES:
+            raise RefusalError("status", f"its status {found.status[:20]!r} is not an Observation's")
+        report, status = self._report(found, _patient_of(found.subject, bundled)), STATUSES[found.status]
+        is_panel = bool(found.component) and found.value_quantity is None
+        for number, part in list(enumerate([found, *found.component], -1))[is_panel:]:
+            try:
+                rule = self._codes.rule(_codes_in(part.code))
+                if part.data_absent_reason and not status:
+                    raise PassedOverError("it says that there is no value")
+                if (quantity := part.value_quantity or shapes.Quantity()).comparator:
+                    raise RefusalError("value", "its value is only a bound")
+                value = next(
+                    (it for it in (quantity.value, part.value_integer, part.value_boolean) if it is not None), math.nan
+                )
+                period = found.effective_period
+                time = _moment(found.effective_date_time or found.effective_instant or period.end or period.start)
+                known = _moment(found.issued) if found.issued else time
+                # A result that is amended to have no value is taken back.
+                own = RETRACTED if part.data_absent_reason else status
+                self._codes.observe(report, rule, float(value), quantity.written, time, known, own)
+            except (RefusalError, PassedOverError) as error:
+                self.reading.note(place + f".component[{number}]" * (number >= 0), error)
+
+    def _administration(self, given: shapes.MedicationAdministration, bundled: Mapping[str, dict[str, Any]]) -> None:
+        if given.status == "not-done":
+            raise PassedOverError("it was not given")
+        if given.status not in GIVEN:
+            raise RefusalError("status", f"its status {given.status[:20]!r} is not a MedicationAdministration's")
+        rule = self._codes.rule(_drug_of(given, bundled), is_drug=True)
+        report, period, dosage = (
+            self._report(given, _patient_of(given.subject, bundled)),
+            given.effective_period,
+            given.dosage,
+        )
+        start, end = _moment(given.effective_date_time or period.start), _moment(period.end) if period.end else None
+        amount, rate = (
+            None if it.value is None else (it.value, it.written) for it in (dosage.dose, dosage.rate_quantity)
+        )
+        if (top := dosage.rate_ratio.numerator).value is not None and (bottom := dosage.rate_ratio.denominator).value:
+            rate = top.value / bottom.value, f"{top.written}/{bottom.written}"
+        if given.status == "in-progress":
+            # Its end is only a plan, and its dose only what has gone in so far.
+            amount, end = None, None
+        elif given.status in ("stopped", "on-hold") and end in (None, start):
+            if not given.effective_date_time and end is None:
+                raise RefusalError("time", f"it is {given.status}, and does not say since when")
+            rate = 0, ""
+        elif given.status == "completed" and end in (None, start) and rate and not amount:
+            raise RefusalError("time", "it is completed, and does not say when it ended")
+        elif end in (None, start) and amount:
+            rate = None
+        category = " ".join([given.category.text, *(it.code for it in given.category.coding)]).strip()
+        self._codes.give(report, rule, Dose(start, end, amount, rate, category), retracted=given.status == ERROR)
+
+    def _encounter(self, visit: shapes.Encounter, bundled: Mapping[str, dict[str, Any]]) -> None:
+        if visit.status in ("planned", "triaged") or visit.kind.code in NOT_ADMITTED:
+            raise PassedOverError("it is not an admission")
+        if visit.status not in ("arrived", "in-progress", "onleave", "finished", "cancelled", ERROR):
+            raise RefusalError("status", f"its status {visit.status[:20]!r} does not say whether the patient is in")
+        stops = [it for it in visit.location if it.location.display and it.status not in ("planned", "reserved")]
+        in_icu = [it for it in stops if re.search(self._config.icu, it.location.display, re.IGNORECASE)]
+        report = self._report(visit, _patient_of(visit.subject, bundled))
+        if stops and not in_icu:
+            if not (since := stops[-1].period.start):
+                raise PassedOverError("none of its locations is an ICU, by the setting icu")
+            return report.movements.append(("left", _moment(since)))
+        spells = [
+            (_moment(it.period.start or visit.period.start), it.period.end or visit.period.end)
+            for it in in_icu or [shapes.Stop()]
+        ]
+        spells.sort()
+        if visit.status in ("cancelled", ERROR):
+            return report.movements.append(("cancelled", spells[-1][0]))
+        if visit.status == "finished" and not spells[-1][1]:
+            raise RefusalError("time", "it is finished, and does not say when")
+        for (start, end), following in zip(spells, [*(it[0] for it in spells[1:]), None], strict=True):
+            report.movements.append(("arrived", start))
+            # A move from one ICU bed to the next ends nothing, and nor does a planned end of the visit.
+            if (
+                end
+                and (following is None or _moment(end) < following)
+                and (visit.status == "finished" or end != visit.period.end)
+            ):
+                report.movements.append(("left", _moment(end)))
+        report.location = "".join(filter(str.isprintable, in_icu[-1].location.display))[:128] if in_icu else ""
+        return None
+
+    def _patient(self, patient: shapes.Patient, bundled: Mapping[str, dict[str, Any]]) -> None:
+        report = self._report(patient, patient.id)
+        report.male = {"male": True, "female": False}.get(patient.gender)
+        with suppress(ValueError):
+            report.born = (
+                date.fromisoformat(patient.birth_date + "0000-07-15"[len(patient.birth_date) :])
+                if patient.birth_date
+                else None
+            )
+        same = [_patient_of(it.other, bundled) for it in patient.link if it.type == "replaced-by"]
+        same += [it.value for it in patient.identifier if it.system == self._config.patient_system]
+        report.becomes = checked_patient(same[0]) if same else ""
+
+
+def _patient_of(subject: shapes.Reference, bundled: Mapping[str, dict[str, Any]]) -> str:
+    if found := PATIENT.search(subject.reference):
+        return found[1]
+    if (named := bundled.get(subject.reference, {})).get("resourceType") == "Patient":
+        return str(named.get("id", ""))
+    return "" if subject.reference else subject.identifier.value
+
+
+def _drug_of(given: shapes.MedicationAdministration, bundled: Mapping[str, dict[str, Any]]) -> tuple[Code, ...]:
+    if given.medication_codeable_concept:
+        return _codes_in(given.medication_codeable_concept)
+    wanted = given.medication_reference
+    found = next((it for it in given.contained if f"#{it.get('id')}" == wanted.reference), None) or bundled.get(
+        wanted.reference
+    )
+    if found is None and not wanted.display:
+        raise RefusalError("malformed", "its Medication is neither contained nor in the Bundle, and it has no display")
+    drug = shapes.Medication.model_validate(found or {})
+    # Saline among the ingredients only carries the others.
+    ingredients = [
+        code._replace(name=f"with {code.name}")
+        for it in drug.ingredient
+        for code in _codes_in(it.item_codeable_concept)
+    ]
+    return *_codes_in(drug.code), *(it._replace(code="") for it in ingredients), Code("", wanted.display, "")
+
+
+def _codes_in(concept: shapes.Concept) -> tuple[Code, ...]:
+    return *(Code(it.code, it.display, it.system) for it in concept.coding), Code("", concept.text, "")
+
+
+def _moment(text: str) -> int:
+    if len(text) <= len("2000-01-01"):
+        raise RefusalError("time", "its time has a date but no time of day" if text else "it has no time")
+    try:
+        when = datetime.fromisoformat(text)
+    except ValueError:
+        raise RefusalError("time", "its time is not a FHIR dateTime") from None
+    if when.tzinfo is None:
+        raise RefusalError("time", "its time has no offset")
+    return microseconds(when)

@@ -1,0 +1,176 @@
+"""HL7 v2: observations (ORU), drugs (RAS), and admissions, transfers, discharges and merges (ADT)."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import datetime
+
+from forkpoint.alerting.amendments import CORRECTED, RETRACTED
+from forkpoint.feeds.codes import Code, Codes, Dose
+from forkpoint.feeds.config import FeedConfig
+from forkpoint.feeds.hl7_syntax import Segment, moment, offset_of
+from forkpoint.feeds.reports import Movement, PassedOverError, Reading, RefusalError, Report, checked_patient
+
+STATUSES = dict.fromkeys(("F", "R", "P", "S", "U", "V", "A", "B", ""), 0) | {
+    "C": CORRECTED,
+    "D": RETRACTED,
+    "W": RETRACTED,
+}
+NO_RESULT = ("X", "I", "O", "N")
+NUMBER = re.compile(r"[+-]?(\d{1,15}\.?\d{0,30}|\.\d{1,30})", re.ASCII)
+PER = {"S": "s", "M": "min", "H": "h"}
+ARRIVALS, MERGES = ("A01", "A04", "A06"), ("A18", "A34", "A40", "A47")
+
+
+class Hl7Message:
+    def __init__(self, segments: list[Segment], codes: Codes, config: FeedConfig) -> None:
+        self.header, self._segments, self._codes, self._config = segments[0], segments[1:], codes, config
+        self.sender = config.sender(self.header[3], self.header[4])
+        self.zone = offset_of(self.header[7]) or (self.sender and self.sender.timezone) or config.timezone
+        self.assumed_zone = False
+        """Whether some time could only be read in this machine's zone."""
+
+    def read(self) -> Reading:
+        """It raises if nothing of the message can be used."""
+        kind, trigger = self.header.parts(9, 2)
+        if kind not in ("ORU", "RAS", "ADT"):
+            raise RefusalError("status", f"its type is {kind[:20]!r}, and only ORU, RAS and ADT are read")
+        reading, latest, report = Reading(), dict[str, Segment](), None
+        for number, segment in enumerate(self._segments, 2):
+            latest[segment.name] = segment
+            try:
+                if segment.name == "PID":
+                    latest.pop("OBR", None)
+                    report = None
+                    reading.reports.append(report := self._patient(segment))
+                elif segment.name in ("OBX", "RXA", "MRG") or (segment.name == "PV1" and kind == "ADT"):
+                    if report is None:
+                        raise RefusalError("patient", "it follows no usable PID segment")
+                    self._take(segment, latest, trigger, report, reading)
+            except (RefusalError, PassedOverError) as error:
+                reading.note(f"segment {number} ({segment.name})", error)
+        if not reading.reports:
+            raise RefusalError("patient", next((it.why for it in reading.refusals), "it has no PID segment"))
+        if kind == "ADT" and not {"PV1", "MRG"} & latest.keys() and trigger in (*ARRIVALS, *MERGES, "A02", "A03"):
+            raise RefusalError("malformed", f"an {trigger} needs a {'MRG' if trigger in MERGES else 'PV1'} segment")
+        return reading
+
+    def _take(
+        self, segment: Segment, latest: dict[str, Segment], trigger: str, report: Report, reading: Reading
+    ) -> None:
+        if segment.name == "OBX":
+            self._observation(segment, latest.get("OBR"), report)
+        elif segment.name == "RXA":
+            self._administration(segment, report)
+        elif segment.name == "PV1":
+            self._visit(segment, latest.get("EVN"), trigger, report)
+        elif trigger in MERGES:
+            reading.reports.append(Report(self._identifier(segment, 1), report.is_test, becomes=report.patient))
+
+    def _moment(self, text: str) -> int:
+        time = moment(text, self.zone)
+        self.assumed_zone |= self.zone is None and offset_of(text) is None
+        return time
+
+    def _patient(self, pid: Segment) -> Report:
+        report = Report(self._identifier(pid, 3), is_test=self.header[11] in ("T", "D"))
+        report.male = {"M": True, "F": False}.get(pid[8])
+        with suppress(ValueError):
+            report.born = datetime.fromisoformat(born[:8]).date() if (born := pid[7]) else None
+        return report
+
+    def _identifier(self, segment: Segment, field: int) -> str:
+        ids = [(parts + [""] * 5)[:5] for parts in segment.repeats(field)]
+        if authority := self._config.patient_authority:
+            ids = [it for it in ids if it[3] == authority]
+        elif len(ids) > 1:
+            ids = [it for it in ids if it[4] in ("MR", "PI")] or ids
+        if len(found := {it[0] for it in ids}) != 1:
+            what = (
+                f"no single id of {authority}"
+                if authority
+                else "several ids; set patient_authority"
+                if found
+                else "no id"
+            )
+            raise RefusalError("patient", f"{segment.name}-{field} has {what}")
+        return checked_patient(found.pop())
+
+    def _observation(self, obx: Segment, obr: Segment | None, report: Report) -> None:
+        rule = self._codes.rule(_codes_in(obx, 3))
+        if (status := obx[11]) in NO_RESULT:
+            raise PassedOverError(f"its status is {status}, so it has no result")
+        if status not in STATUSES:
+            raise RefusalError("status", f"its status {status[:8]!r} is not one of OBX-11's")
+        time = self._moment(obx[14] or (obr[7] if obr else ""))
+        value = math.nan if rule.value is not None or not obx.raw(5).strip('" ') else _value(obx)
+        self._codes.observe(report, rule, value, obx[6], time, time, STATUSES[status])
+
+    def _administration(self, rxa: Segment, report: Report) -> None:
+        rule = self._codes.rule(_codes_in(rxa, 5), is_drug=True)
+        if rxa[20] in ("RE", "NA"):
+            raise PassedOverError("it was not given")
+        start, unit, per = self._moment(rxa[3]), rxa[7], rxa[12]
+        # 999 is the standard's "amount unknown", and has no unit.
+        quantity = None if not rxa[6] or (rxa[6], unit) == ("999", "") else (_number(rxa[6]), unit)
+        if quantity and per and "/" not in unit.replace("/kg", ""):
+            if not (every := re.fullmatch(r"([SMH])([1-9]\d{0,3})", per)):
+                raise RefusalError("unit", f"RXA-12 is {per[:8]!r}, where a time such as H1 or M1 is expected")
+            quantity = quantity[0] / int(every[2]), f"{unit}/{PER[every[1]]}"
+        is_rate = quantity is not None and "/" in quantity[1].replace("/kg", "")
+        dose = Dose(
+            start, self._moment(rxa[4]) if rxa[4] else None, *((None, quantity) if is_rate else (quantity, None))
+        )
+        self._codes.give(report, rule, dose, retracted=rxa[21] == "D")
+
+    def _visit(self, pv1: Segment, evn: Segment | None, trigger: str, report: Report) -> None:
+        place = pv1.parts(3, 3)
+        in_icu = not place[0] or bool(re.search(self._config.icu, place[0], re.IGNORECASE))
+        movement: Movement
+        if trigger in ("A03", "A07") or (trigger == "A02" and not in_icu):
+            movement, stated = "left", pv1[45] if trigger == "A03" else ""
+        elif trigger == "A11" or (trigger == "A12" and not in_icu):
+            movement, stated = "cancelled", ""
+        elif trigger not in (*ARRIVALS, "A02", "A08", "A12", "A13"):
+            raise PassedOverError(f"an {trigger[:8]} moves no patient")
+        elif not in_icu:
+            raise PassedOverError(f"the location {place[0][:40]!r} is no ICU, by the setting icu")
+        elif trigger == "A08" and (pv1[45] or not place[0]):
+            raise PassedOverError("an update of a visit that has ended, or that has no location, admits nobody")
+        else:
+            movement, stated = (
+                "returned" if trigger in ("A12", "A13") else "arrived",
+                pv1[44] if trigger in (*ARRIVALS, "A08") else "",
+            )
+        times = [it for it in (stated, *((evn[6], evn[2]) if evn else ()), self.header[7]) if it] or [""]
+        # Where only the day is stated, the next time that falls on it will do.
+        happened = next((it for it in times if it.startswith(times[0]) and len(it) > len("YYYYMMDD")), times[0])
+        report.movements.append((movement, self._moment(happened)))
+        if in_icu:
+            report.location = "".join(filter(str.isprintable, " ".join(filter(None, place))))[:128]
+
+
+def _codes_in(segment: Segment, field: int) -> tuple[Code, Code]:
+    parts = segment.parts(field, 6)
+    return Code(*parts[:3]), Code(*parts[3:])
+
+
+def _value(obx: Segment) -> float:
+    [first, *others] = obx.repeats(5)
+    if others:
+        raise RefusalError("value", "it has several values")
+    if obx[2] == "SN":
+        comparator, *first = first
+        if comparator not in ("", "="):
+            raise RefusalError("value", "its value is only a bound")
+    if not first or any(first[1:]):
+        raise RefusalError("value", "its value is not one number")
+    return _number(first[0])
+
+
+def _number(text: str) -> float:
+    if not NUMBER.fullmatch(text):
+        raise RefusalError(
+            "value", "its value is only a bound" if text[:1] in ("<", ">") else "its value is not a number"
+        )
+    return float(text)

@@ -1,0 +1,96 @@
+"""HL7 v2's segments, fields and times."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
+
+from forkpoint.features.events import EARLIEST, LATEST
+from forkpoint.feeds.reports import RefusalError
+
+LARGEST_MESSAGE = 1 << 20
+MOST_SEGMENTS = 5000
+TIME = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)?(\.\d{1,6})?([+-]\d\d[0-5]\d)?", re.ASCII)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Segment:
+    __slots__ = ("_fields", "_marks", "name")
+
+    def __init__(self, line: str, marks: str) -> None:
+        """`marks` separate fields, components and repeats, escape, and separate subcomponents."""
+        self._fields, self._marks = line.split(marks[0]), marks
+        self.name = self._fields[0]
+        if self.name == "MSH":
+            self._fields.insert(1, marks[0])
+
+    def raw(self, field: int) -> str:
+        return self._fields[field] if field < len(self._fields) else ""
+
+    def repeats(self, field: int) -> list[list[str]]:
+        """Each with its components, of which only the first subcomponent is kept."""
+        text = self.raw(field)
+        return [self._components(it) for it in text.split(self._marks[2])] if text else []
+
+    def parts(self, field: int, count: int) -> list[str]:
+        """The first repeat's first components."""
+        return (self._components(self.raw(field).partition(self._marks[2])[0]) + [""] * count)[:count]
+
+    def __getitem__(self, field: int) -> str:
+        return self.parts(field, 1)[0]
+
+    def _components(self, text: str) -> list[str]:
+        parts, escape, within = text.split(self._marks[1]), self._marks[3], self._marks[4]
+        if within in text or escape in text or " " in text or '"' in text:
+            return [self._plain(part.partition(within)[0]) for part in parts]
+        return parts
+
+    def _plain(self, text: str) -> str:
+        escape, meant = re.escape(self._marks[3]), dict(zip("FSRET", self._marks, strict=True))
+        return "" if text == '""' else re.sub(f"{escape}([FSRET]){escape}", lambda found: meant[found[1]], text).strip()
+
+
+def segments_of(data: bytes) -> list[Segment]:
+    """The first is the header. Lines may end in any way."""
+    if len(data) > LARGEST_MESSAGE:
+        raise RefusalError("size", f"the message is over {LARGEST_MESSAGE >> 20} MiB")
+    data = data.removeprefix(b"\xef\xbb\xbf").lstrip()
+    lines = data.splitlines()
+    if len(lines) > 2 * MOST_SEGMENTS:
+        raise RefusalError("size", f"the message has over {MOST_SEGMENTS:,} segments")
+    marks = data[3:8].decode("latin-1")
+    if not data.startswith(b"MSH") or len(set(marks)) != 5 or not re.fullmatch(r"[!-/:-@\[-`{-~]+", marks):
+        raise RefusalError("malformed", "it does not begin with an MSH segment and its five separators")
+    encoding = "latin-1" if Segment(lines[0].decode("latin-1"), marks)[18].startswith("8859") else "utf-8"
+    return [Segment(line.decode(encoding, "replace"), marks) for line in lines if line.strip()]
+
+
+@lru_cache(maxsize=1024)
+def moment(text: str, zone: tzinfo | None) -> int:
+    """In microseconds. `zone` is that of a time with no offset, and None is this machine's."""
+    if not (found := TIME.fullmatch(text)):
+        what = (
+            "has a date but no time of day"
+            if re.fullmatch(r"\d{4,10}([+-]\d{4})?", text)
+            else "is not YYYYMMDDHHMM[SS][+ZZZZ]"
+        )
+        raise RefusalError("time", f"its time {what}" if text else "it has no time")
+    try:
+        local = datetime(*(int(part or 0) for part in found.groups()[:6]), tzinfo=offset_of(text) or zone)  # type: ignore[misc, arg-type]
+        first, second = (it.astimezone(UTC) for it in (local, local.replace(fold=1)))
+    except (ValueError, OverflowError):
+        raise RefusalError("time", "its time is not one of the calendar") from None
+    if first != second:
+        raise RefusalError("time", "its time falls in the hour when the clocks change, and needs an offset")
+    return microseconds(first) + round(1e6 * float(found[7] or 0))
+
+
+def microseconds(when: datetime) -> int:
+    if not EARLIEST <= (count := (when - EPOCH) // timedelta(microseconds=1)) < LATEST - 10**6:
+        raise RefusalError("time", "its time is not between the years 1900 and 3000")
+    return count
+
+
+def offset_of(text: str) -> tzinfo | None:
+    if not (found := re.search(r"([+-])([01]\d)([0-5]\d)$", text, re.ASCII)):
+        return None
+    return timezone(int(f"{found[1]}1") * timedelta(hours=int(found[2]), minutes=int(found[3])))

@@ -1,0 +1,91 @@
+"""What a message says, in the same terms for either standard, and what was left out of it."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal, NamedTuple, TypeAlias
+
+from forkpoint.alerting.messages import EventRow
+from forkpoint.base.errors import ForkpointError
+
+Reason: TypeAlias = Literal["malformed", "patient", "time", "value", "unit", "status", "sender", "size"]
+Movement: TypeAlias = Literal["arrived", "left", "cancelled", "returned"]
+
+
+class RefusalError(ForkpointError):
+    """Its `reason` is one of few, for counting. Its message quotes codes and units, and no patient's data."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class PassedOverError(ForkpointError):
+    """It is sound, and of no use here."""
+
+    def __init__(self, message: str, kind: Literal["unmapped", "ignored"] = "ignored") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Infusion(NamedTuple):
+    concept: str
+    start: int
+    end: int | None
+    """None while it runs."""
+    rate: float
+    by_weight: bool = False
+    """The rate must still be divided by the patient's weight."""
+    retracted: bool = False
+
+
+@dataclass
+class Report:
+    """Of one patient."""
+
+    patient: str
+    is_test: bool = False
+    events: list[EventRow] = field(default_factory=list)
+    infusions: list[Infusion] = field(default_factory=list)
+    movements: list[tuple[Movement, int]] = field(default_factory=list)
+    """Into or out of the ICU, or the undoing of either."""
+    location: str = ""
+    born: date | None = None
+    male: bool | None = None
+    becomes: str = ""
+    """The patient that this one is merged into."""
+
+    @property
+    def says_something(self) -> bool:
+        return bool(
+            self.events or self.infusions or self.movements or self.born or self.becomes or self.male is not None
+        )
+
+
+class LeftOut(NamedTuple):
+    place: str
+    kind: Literal["unmapped", "ignored", "refused"]
+    why: str
+    reason: str = ""
+
+
+@dataclass
+class Reading:
+    reports: list[Report] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+
+    def note(self, place: str, error: RefusalError | PassedOverError) -> None:
+        if isinstance(error, RefusalError):
+            self.left_out.append(LeftOut(place, "refused", str(error), error.reason))
+        else:
+            self.left_out.append(LeftOut(place, error.kind, str(error)))
+
+    @property
+    def refusals(self) -> list[LeftOut]:
+        return [it for it in self.left_out if it.kind == "refused"]
+
+
+def checked_patient(patient: str) -> str:
+    """A tilde is kept for numbering a patient's stays."""
+    if not 0 < len(patient) <= 120 or not patient.isprintable() or "~" in patient:
+        raise RefusalError("patient", "it needs a patient's id, of 1 to 120 printable characters and without a tilde")
+    return patient
