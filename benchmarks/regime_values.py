@@ -6,10 +6,17 @@ from multiprocessing import get_context
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from forkpoint.relive import ReLiVE, ReLiVEQ, simulate, true_value
+from forkpoint.features import DecisionTable
+from forkpoint.relive import Forest, ReLiVE, ReliveConfig, ReLiVEQ, simulate, true_value
+from forkpoint.relive.training import Problem
 from timing import header, row
 
 MODELS, FIRST_SEED = ("aft", "cox"), 1000
+HISTORIES = {
+    "Earlier treatment is left out, as published": "omitted",
+    "It is a feature": "feature",
+    "Only patients who were never treated are fitted": "followers",
+}
 
 
 def measure(scratch):
@@ -30,9 +37,9 @@ def measure(scratch):
         each("Learned regime's true value: default", learned, 10, {})
         each("Learned regime's true value: published", learned, 10, {"preset": "paper"})
 
-        header("Never treat, by group means", "Data sets", "AFT", "Cox")
-        each("Grouped by the present arm", by_groups, 50, False)
-        each("Grouped by every arm so far", by_groups, 50, True)
+        header("Never treat, by the default recursion and the published forests", "Data sets", "AFT", "Cox")
+        for title, how in HISTORIES.items():
+            each(title, by_history, 20, how)
 
 
 def truth(model, seed, regime):
@@ -48,15 +55,15 @@ def learned(model, seed, options):
     return true_value(model, ReLiVEQ(**options).fit(simulate(model, 10_000, seed)).predict, 20_000, seed)
 
 
-def by_groups(model, seed, remembers):
-    """The default recursion with no regression and no shift, which shows what the grouping alone does."""
-    from forkpoint.features import DecisionTable
-    from forkpoint.relive import ReliveConfig
-    from forkpoint.relive.training import Problem
-
-    problem = Problem.of(DecisionTable.of(simulate(model, 10_000, seed)), ReliveConfig())
-    later = 0.0
-    for number, stage in reversed(list(enumerate(problem.sample(0).stages()))):
-        arms = problem.histories.actions[stage.stays, 0 if remembers else number : number + 1]
-        later = (stage.reward + stage.carry * later)[(arms == 0).all(axis=1)].mean()
-    return later
+def by_history(model, seed, how):
+    """With no shift, which shows what the handling of earlier treatment alone does."""
+    problem = Problem.of(DecisionTable.of(simulate(model, 10_000, seed)), ReliveConfig(preset="paper"))
+    stages = Problem.of(DecisionTable.of(simulate(model, 10_000, seed)), ReliveConfig()).sample(0).stages()
+    later = np.zeros(0)
+    for number, published in reversed(list(enumerate(problem.sample(0).stages()))):
+        outcome, arms = stages[number].pseudo_outcome(later), problem.histories.actions[published.stays, : number + 1]
+        features = np.column_stack([published.features, arms[:, : number * (how == "feature")]])
+        rows = (arms == 0).all(axis=1) if how == "followers" else arms[:, -1] == 0
+        forest = Forest(250, max_features=1 / 3, min_samples_split=33, random_state=seed, n_jobs=1)
+        later = forest.fit(features[rows], outcome[rows]).predict(features)
+    return later.mean()
