@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench protos setup redis
 
 demo: setup
-	$(BIN)/forkpoint demo --once
+	$(BIN)/forkpoint demo
 
 test: setup
 	$(BIN)/pytest -n 2
@@ -18,7 +18,7 @@ lint: $(VENV)/installed
 
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	$(PYTHON) -m venv $(VENV)/mlserver && $(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.0
+	$(PYTHON) -m venv --upgrade-deps $(VENV)/mlserver && $(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.0 numba
 	$(BIN)/python benchmarks/run.py
 
 protos: $(VENV)/installed

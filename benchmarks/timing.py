@@ -54,7 +54,10 @@ def forkpoint(*arguments):
 
 @contextmanager
 def stack(model):
-    ports = [f"--{name}-port=0" for name in ("redis", "features", "regions", "policy", "alerts")]
+    ports = [
+        f"--{name}-port=0"
+        for name in ("redis", "features", "regions", "policy", "alerts", "gateway", "mllp", "metrics")
+    ]
     with subprocess.Popen([FORKPOINT, "up", "--model", model, *ports], stdout=subprocess.PIPE) as process:
         try:
             process.stdout.readline()

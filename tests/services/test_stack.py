@@ -81,7 +81,7 @@ def test_a_follower_of_the_alerts_outlasts_a_restart_of_redis(home):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_no_process_is_left_behind(registry, home, how):
     with up(home) as stack:
-        assert len(processes_of(home)) == 6
+        assert len(processes_of(home)) == 7
         os.killpg(stack.process.pid, how)
         status = stack.process.wait(60)
         if how == signal.SIGKILL:

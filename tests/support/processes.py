@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
+import pytest
 import redis
 
 from forkpoint.registry.settings import Settings
@@ -22,8 +24,13 @@ from forkpoint.services.rpc.remote import Addresses, RemoteDecider
 from forkpoint.services.security import Security
 from forkpoint.services.stack.own_redis import find_server
 
+ROOT = Path(__file__).parents[2]
 FORKPOINT = str(Path(sys.executable).parent / "forkpoint")
 ANY_PORTS = [f"--{name}-port=0" for name in Ports._fields]
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
 
 
 def forkpoint(*arguments, status=0, env=None, cwd=None, prefix=()):
@@ -90,7 +97,7 @@ class Up:
         self.process, self.home = process, home
         record = json.loads((home / "stack.json").read_text())
         self.redis_url, self.ports = record["redis_url"], Ports(**record["ports"])
-        self.security = Security(Settings(home=home))
+        self.security, self.metrics = Security(Settings(home=home)), record["metrics"]
 
     def stub(self, name, kind):
         """Whose calls carry the token."""

@@ -1,18 +1,24 @@
 """The whole path in one command."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from forkpoint.cli.options import Stays
 from forkpoint.cli.output import progress, say
 from forkpoint.cli.replaying import live_alerts, offline_alerts, report
-from forkpoint.cli.serving import PROGRAM, supervise
+from forkpoint.cli.serving import PROGRAM, page_address, supervise
 from forkpoint.services.ports import Ports
 
+if TYPE_CHECKING:
+    from forkpoint.registry.settings import Settings
+    from forkpoint.services.stack.local import Stack
+    from forkpoint.services.stack.supervisor import Supervisor
+
 NAME = "demo"
+BEDS = 16
 TRAINING_PATIENTS = 16_000
 REPLAYED_PATIENTS = 12
 HOURS_PER_SECOND = 8
@@ -24,7 +30,7 @@ def demo(
     once: Annotated[bool, typer.Option("--once", help="Stop the stack after the replay.")] = False,
     stays: Stays = None,
 ) -> None:
-    """Train, register, serve, replay and show alerts."""
+    """Train, register, serve, replay, and keep a simulated ward running."""
     from forkpoint.alerting.replay import Replay
     from forkpoint.cli.model_view import say_model
     from forkpoint.cohort.cohort import Cohort
@@ -63,12 +69,46 @@ def demo(
         report(log, offline_alerts(log, {str(version): bundle}, history), as_json=False)
         say(f"That replay was offline, because the live stack needs a redis-server. {HOW_TO_GET}")
         return
-    # With no model for live events, the demo cannot touch a real feed that shares this Redis.
-    with reserved(settings), running_stack(settings, PROGRAM, None, ANY_PORTS, progress) as (stack, supervisor):
+    # A stack with no model takes only replays, so the demo cannot touch a real feed that shares its Redis.
+    model = None if once or settings.redis_url or _holds_real_patients(settings) else NAME
+    with (
+        reserved(settings),
+        running_stack(settings, PROGRAM, model, ANY_PORTS, progress, simulated=True) as (stack, supervisor),
+    ):
         speed = None if data else HOURS_PER_SECOND
         report(log, live_alerts(log, stack.redis_url, speed, supervisor.check), as_json=False)
         say("They are in the Redis stream forkpoint:alerts; `forkpoint alerts` shows them again.")
-        if not once:
-            say("The stack is still up. Press Ctrl-C to stop.")
-            with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt):
+            if model:
+                _run_ward(settings, stack, supervisor)
+            elif not once:
+                say("The stack is still up, with no ward, since its Redis may have real patients. Ctrl-C stops it.")
                 supervise(settings, stack, supervisor)
+
+
+def _holds_real_patients(settings: "Settings") -> bool:
+    from forkpoint.services.alerts.keys import connect
+    from forkpoint.services.stack.local import stored_redis
+    from forkpoint.services.stack.simulated_ward import holds_real_patients
+
+    with stored_redis(settings) as url, closing(connect(url)) as client:
+        return holds_real_patients(client)
+
+
+def _run_ward(settings: "Settings", stack: "Stack", supervisor: "Supervisor") -> None:
+    from redis import RedisError
+
+    from forkpoint.cohort.simulator.runs import simulate_icu
+    from forkpoint.services.alerts.keys import connect
+    from forkpoint.services.stack.simulated_ward import SimulatedWard, clear_ward
+
+    with closing(connect(stack.redis_url)) as client:
+        clear_ward(client)
+        ward = SimulatedWard(client, simulate_icu(10 * BEDS, seed=3), BEDS)
+        say(f"\nA simulated ward is running at {page_address(settings, stack)}#token={settings.secret()}")
+        say("Press Ctrl-C to stop.")
+        try:
+            supervise(settings, stack, supervisor, ward.advance)
+        finally:
+            with suppress(RedisError):
+                clear_ward(client)

@@ -45,7 +45,9 @@ def say_model(version: Version, bundle: Bundle, aliases: list[str], standing: St
         f"({training.counts['training_patients']:,} patients, {training.counts['training_decisions']:,} decisions)"
     )
     say_counts("Cohort flow", "stays", training.flow)
-    say(f"\nFeatures used: {', '.join(training.candidates)}")
+    plain = [name for name in training.candidates if not (bundle.spec and "_measured_" in name)]
+    flags = len(training.candidates) - len(plain)
+    say(f"\nFeatures used: {', '.join(plain)}" + f", and {flags} flags of what was measured lately" * bool(flags))
     if bundle.manifest.method == "relive":
         say_regime(bundle.manifest.model)
         if standing.verdicts:

@@ -1,5 +1,7 @@
 """What an acknowledgement, a snooze or an override does."""
 
+import zlib
+
 from forkpoint.alerting.alert import ADVICE, Update, Whom, id_of
 from forkpoint.alerting.entry_rule import ENTERED
 from forkpoint.alerting.messages import SNOOZED, Answer
@@ -10,14 +12,15 @@ from forkpoint.base.records import MINUTE
 def answered(answer: Answer, whom: Whom, stay: Stay) -> list[Update]:
     """Its record, unless it repeats the last answer to that alert. An alert that has been forgotten has no episode."""
     episode, model, region = 0, "", 0
+    mark = f"{answer.kind} {zlib.crc32(f'{answer.by}: {answer.reason}'.encode())}"
     for track, kind in ((stay.champion, ENTERED), (stay.regime, ADVICE)):
         for place, alert in enumerate(told := track.presence.told):
             if id_of(whom, alert, kind) != answer.alert_id:
                 continue
-            if alert.answer == answer.kind != SNOOZED:
+            if alert.answer == mark and answer.kind != SNOOZED:
                 return []
             episode, model, region = alert.episode, alert.model, alert.region
-            marked = (*told[:place], alert._replace(answer=answer.kind), *told[place + 1 :])
+            marked = (*told[:place], alert._replace(answer=mark), *told[place + 1 :])
             track.presence = track.presence._replace(told=marked)
             if answer.kind == SNOOZED:
                 until = answer.clock + round(answer.minutes * MINUTE)

@@ -30,7 +30,6 @@ class ServedModel:
         self.assigner = Assigner(model)
         self.standing, flaw = Standing(), "does not adjust for confounding" if model.atlas else None
         self.unfit = unfit_for_patients(model.spec, flaw, from_records=from_records)
-        self._answers: dict[tuple[int, bool, bool], tuple[Standing, Guidance]] = {}
 
     @cached_property
     def engine(self) -> "Engine":
@@ -42,16 +41,14 @@ class ServedModel:
         return Engine(self.model.spec, self.model.inputs)
 
     def warm_up(self) -> None:
-        """The paper's kind of model unpacks its rows on first use, which no patient should wait for."""
+        """Load the compiled loop, and any rows of the paper's kind of model, which no patient should wait for."""
+        self.assigner.assign(np.zeros((1, len(self.model.inputs))))
         if atlas := self.model.atlas:
             atlas.regions_of(np.zeros((1, len(atlas.names))))
 
     def guidance(self, region: int, unfamiliar: bool, simulated_feed: bool) -> Guidance:
-        case, standing = (region, unfamiliar, simulated_feed), self.standing
-        if (kept := self._answers.get(case)) is None or kept[0] is not standing:
-            answer = guide(self.model, region, standing, None if simulated_feed else self.unfit, unfamiliar=unfamiliar)
-            kept = self._answers[case] = standing, answer
-        return kept[1]
+        unfit = None if simulated_feed else self.unfit
+        return guide(self.model, region, self.standing, unfit, unfamiliar=unfamiliar)
 
 
 Served: TypeAlias = ServedModel | ServedRegime

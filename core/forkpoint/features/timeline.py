@@ -13,7 +13,6 @@ from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, OLDEST_AGE, SEPSIS_O
 from forkpoint.cohort.stays import KNOWN_ON_ADMISSION
 from forkpoint.features.events import EVENT, Events, concept_id, make_events
 
-"""De-identified records do not tell older ages apart."""
 WHITE = r"white|caucasian"
 NOT_STATED = r"unknown|unable|declined|not specified"
 

@@ -315,7 +315,7 @@ class Told(_message.Message):
     revision: _builtins.int
     """Of the reviews under which that advice was last known to stand."""
     answer: _builtins.str
-    """The kind of its last answer."""
+    """The kind of its last answer, and after a space a checksum of who gave it and why."""
     def __init__(
         self,
         *,

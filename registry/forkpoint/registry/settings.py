@@ -63,9 +63,13 @@ class Settings(BaseSettings):
     def external_mlflow(self) -> str | None:
         return os.environ.get("MLFLOW_TRACKING_URI") or None
 
+    @property
+    def site_path(self) -> Path:
+        return self.site_file or self.home / "site.toml"
+
     def site(self, table: str, kind: type[Kind]) -> Kind:
         """One table of the site's settings."""
-        path = self.site_file or self.home / "site.toml"
+        path = self.site_path
         tables = read_toml(path) if self.site_file or path.exists() else {}
         if unknown := tables.keys() - SITE_TABLES:
             raise ForkpointError(f"{path}: {min(unknown)} is none of its tables, which are {', '.join(SITE_TABLES)}")

@@ -26,6 +26,7 @@ def repeat(what: str, seconds: float, chore: Callable[[], object], stop: threadi
                 chore()
             except Exception as error:
                 complain(f"{what} failed, and will be tried again: {cause_of(error)}")
+                stop.wait(0 if seconds else 0.5)
 
     thread = threading.Thread(target=run, daemon=True, name=what)
     thread.start()

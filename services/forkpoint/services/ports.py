@@ -16,6 +16,10 @@ class Ports(NamedTuple):
     regions: int = 7462
     policy: int = 7463
     alerts: int = 7464
+    gateway: int = 7465
+    mllp: int = 7466
+    metrics: int = 7471
+    """The first of four: the three services' and the worker's."""
 
 
 def listening(name: str, host: str, port: int) -> socket.socket:

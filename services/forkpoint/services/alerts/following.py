@@ -15,6 +15,7 @@ from forkpoint.registry.history import History
 from forkpoint.registry.models import Registry
 from forkpoint.registry.references import CHALLENGER, Alias, Version, parse_model
 from forkpoint.services.logs import Complaints, log
+from forkpoint.services.metrics import MODEL
 from forkpoint.services.rpc.catalog import POLL_SECONDS
 from forkpoint.services.rpc.remote import RemoteDecider
 
@@ -46,6 +47,9 @@ class Follower:
         if serving.versions != before.versions:
             log.info("now deciding with %s", serving)
         self.serving = serving
+        for name, version in ((self._model, model), (self._regime, regime)):
+            if version and "/" not in name:
+                MODEL.labels(str(parse_model(name))).set(int(version.partition("/")[2]))
 
     def _settled_history(self) -> History:
         """The ledger as it was a moment ago, so that every replica of the policy service knows a promotion's terms."""

@@ -23,6 +23,7 @@ ALERTS = "forkpoint:alerts"
 DEAD_LETTERS = "forkpoint:dead"
 SUPPRESSED, SHADOW = "forkpoint:suppressed", "forkpoint:shadow"
 DECISIONS, SPOOLING = "forkpoint:decisions", "forkpoint:spooling"
+SOURCES, WEBHOOKS = "forkpoint:sources", "forkpoint:webhooks"
 TRIMMED = "forkpoint:trimmed"
 REPLAY_START = "forkpoint:replay"
 OLDEST_SERVER = (6, 2)

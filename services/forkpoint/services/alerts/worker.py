@@ -21,6 +21,7 @@ from forkpoint.alerting.stay import Outcome
 from forkpoint.base.errors import NotFoundError
 from forkpoint.services.alerts import codec
 from forkpoint.services.alerts.alert_stream import StreamEntry, read_streams
+from forkpoint.services.alerts.counting import begin_counts, count_batch
 from forkpoint.services.alerts.keys import DEAD_LETTERS, LIVE, REPLAY, Shard
 from forkpoint.services.alerts.shard_store import DeadLetter, Held, ShardStore
 from forkpoint.services.errors import RefusedRequestError
@@ -54,6 +55,7 @@ class Worker:
 
     def run(self, stop: threading.Event) -> None:
         log.info("the alert worker is running")
+        begin_counts()
         while not stop.is_set():
             try:
                 self.step()
@@ -137,6 +139,7 @@ class Worker:
             dead.append(DeadLetter(shard, raw[shard][-1][0], REUSED, codec.encode_entry(entry)))
         if not self._store.commit(held, {shard: entries[-1][0] for shard, entries in raw.items()}, outcome, dead):
             return False
+        count_batch(lane, logs, outcome, len(dead))
         for complaint in (*outcome.complaints, *[f"entries with faults were copied to {DEAD_LETTERS}"] * bool(dead)):
             self._complain(complaint)
         return True

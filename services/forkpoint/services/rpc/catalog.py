@@ -14,6 +14,8 @@ from forkpoint.registry.models import Registry
 from forkpoint.registry.references import Version, parse_version
 from forkpoint.services.lifetime import repeat
 from forkpoint.services.logs import Complaints, log
+from forkpoint.services.metrics import MODEL
+from forkpoint.services.rpc import fetching
 from forkpoint.services.rpc.server import serving
 from forkpoint.services.security import Security
 
@@ -80,6 +82,11 @@ class Catalog:
             except (ForkpointError, OSError) as error:
                 self._retry_at[version] = time.monotonic() + RETRY_SECONDS * fetch
                 self._complain(str(error))
+        for alias, change in self._history.last.items():
+            ready = (
+                it.version.number for it in self._history.line(alias) if it.version and str(it.version) in self._loaded
+            )
+            MODEL.labels(str(alias)).set(next(ready, 0) if change.version else 0)
 
     def _from_cache(self, model: str) -> Served:
         version = parse_version(model)
@@ -93,7 +100,13 @@ class Catalog:
             raise DamagedBundleError(f"this service's copy of {model} is damaged") from None
 
     def _load(self, version: Version, *, fetch: bool = False) -> Served:
-        served = (self._registry.load if fetch else self._registry.cached)(version).served()
+        try:
+            served = self._registry.cached(version).served()
+        except (NotFoundError, DamagedBundleError):
+            if not fetch:
+                raise
+            fetching.fetch(self._registry, version)
+            served = self._registry.cached(version).served()
         self._prepare(served)
         with self._lock:
             served.standing = self._history.standing(served.description.bundle_hash)

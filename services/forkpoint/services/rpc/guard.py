@@ -13,6 +13,7 @@ from forkpoint.base.errors import ForkpointError, LimitError, NotFoundError, Ret
 from forkpoint.registry.bundle import DamagedBundleError
 from forkpoint.services.errors import GapError
 from forkpoint.services.logs import cause_of, log
+from forkpoint.services.metrics import count_call
 from forkpoint.services.security import Security
 
 CODES: dict[type[BaseException], grpc.StatusCode] = {
@@ -52,13 +53,14 @@ class Guard(grpc.ServerInterceptor):
             except Exception as error:
                 _abort(method, request, context, error, time.perf_counter())
 
-        def one_of_stream(wrapped: Any, context: grpc.ServicerContext) -> Any:
-            return next(handler.stream_stream(iter([wrapped]), context))
-
         def stream(requests: Iterator[Any], context: grpc.ServicerContext) -> Iterator[Any]:
+            # The method gives one reply for each request, and is handed them one at a time.
+            handed: list[Any] = []
+            reply = partial(next, handler.stream_stream(iter(handed.pop, None), context))
             try:
                 for wrapped in requests:
-                    yield _answer(method, partial(one_of_stream, wrapped, context), wrapped.request, context)
+                    handed.append(wrapped)
+                    yield _answer(method, reply, wrapped.request, context)
             except grpc.RpcError:
                 return  # The caller has gone.
 
@@ -98,6 +100,7 @@ def _refuse(method: str, context: grpc.ServicerContext) -> NoReturn:
 
 def _record(method: str, request: Any, code: grpc.StatusCode, started: float, message: str = "") -> None:
     seconds, level = time.perf_counter() - started, logging.WARNING if message else logging.DEBUG
+    count_call(method, code.name, seconds)
     if log.isEnabledFor(level):
         named = {
             key: value for key in ("request_id", "model") if LOGGABLE.fullmatch(value := getattr(request, key, ""))

@@ -1,9 +1,10 @@
-"""The local stack: Redis, the three services and the alert worker. Each home runs at most one."""
+"""The local stack: Redis, the three services, the alert worker and the gateway. Each home runs at most one."""
 
 import json
+import socket
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 from filelock import FileLock, Timeout
@@ -33,6 +34,8 @@ class Stack:
     model: str | None
     """What decides live events, as the user named it."""
     regime: str | None = None
+    metrics: dict[str, int] = field(default_factory=dict)
+    """Each process's port for them. The gateway's are on its own."""
 
 
 @contextmanager
@@ -65,18 +68,27 @@ def running_stack(
     ports: Ports,
     progress: Progress,
     regime: str | None = None,
+    *,
+    simulated: bool = False,
 ) -> Iterator[tuple[Stack, Supervisor]]:
-    """Run the stack, within `reserved`. `command` runs the `forkpoint` program. Call the supervisor's `check` often."""
+    """Run the stack, within `reserved`. `command` runs the `forkpoint` program. Call the supervisor's `check` often.
+
+    With no `model` it takes only replays, and has no gateway. `simulated` says whose the gateway's patients are.
+    """
     wanted = {name: port for name, port in ports._asdict().items() if name != "redis" or not settings.redis_url}
     security = Security(settings)
-    ports = ports._replace(**claimable(wanted, security.host))
+    first = wanted.pop("metrics")
+    counted = {f"{name}'s metrics": first and first + place for place, name in enumerate((*SERVICES, "alerts"))}
+    claimed = claimable(wanted | counted, security.host)
+    metrics = {name.partition("'")[0]: claimed.pop(name) for name in counted}
+    ports = ports._replace(**claimed)
     settings.site("alerts", AlertRules)
     with Supervisor(settings.folder("logs"), progress) as supervisor:
         environment = {"FORKPOINT_HOME": str(settings.home), "FORKPOINT_SITE": str(settings.site_file or "")}
         children = [
             Child(
                 name,
-                [*command, "serve", name, f"--port={port}"],
+                [*command, "serve", name, f"--port={port}", f"--metrics-port={metrics[name]}"],
                 partial(is_serving, security.address(port), security),
                 environment,
             )
@@ -92,26 +104,38 @@ def running_stack(
         else:
             server, url = redis_child(settings, ports.redis)
             children.insert(0, server)
-        progress(f"Starting {', '.join(child.name for child in children)} and the alert worker")
+        names = [*(child.name for child in children), *["the gateway"] * bool(model)]
+        progress(f"Starting {', '.join(names)} and the alert worker")
         supervisor.start(*children)
         with closing(connect(url, settings)) as client, explained(url):
             workers = partial(client.zrange, workers_key(REPLAY), 0, -1)
             others = set(workers())
-            options = [f"--{name}-port={getattr(ports, name)}" for name in SERVICES] + [f"--port={ports.alerts}"]
+            services = [f"--{name}-port={getattr(ports, name)}" for name in SERVICES]
+            options = [*services, f"--port={ports.alerts}", f"--metrics-port={metrics['alerts']}"]
             options.append(f"--model={model}" if model else "--replays-only")
             options += [f"--regime={regime}"] * bool(regime)
             environment = {**environment, "FORKPOINT_REDIS_URL": url}
-            supervisor.start(
-                Child(
-                    "alerts",
-                    [*command, "serve", "alerts", *options],
-                    lambda: bool(set(workers()) - others),
-                    environment,
-                )
+            worker = Child(
+                "alerts", [*command, "serve", "alerts", *options], lambda: bool(set(workers()) - others), environment
             )
-        record = {"redis_url": url, "ports": ports._asdict(), "model": model, "regime": regime}
+            options = [*services, f"--port={ports.gateway}", f"--mllp-port={ports.mllp}", *["--simulated"] * simulated]
+            is_up = partial(_answers, security, ports.gateway)
+            supervisor.start(
+                worker, *[Child("gateway", [*command, "serve", "gateway", *options], is_up, environment)] * bool(model)
+            )
+        record = {"redis_url": url, "ports": ports._asdict(), "model": model, "regime": regime, "metrics": metrics}
         write_private(settings.home / RECORD, json.dumps(record, indent=2))
-        yield Stack(url, ports, model, regime), supervisor
+        yield Stack(url, ports, model, regime, metrics), supervisor
+
+
+def _answers(security: Security, port: int) -> bool:
+    """Any reply will do, even one that refuses a request without TLS."""
+    host = security.address(port).rpartition(":")[0].strip("[]")
+    with suppress(OSError), socket.create_connection((host, port), timeout=1) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        connection.recv(1)
+        return True
+    return False
 
 
 def find_stack(settings: Settings) -> Stack | None:
@@ -123,7 +147,9 @@ def find_stack(settings: Settings) -> Stack | None:
     except FileNotFoundError:
         return None
     except Timeout:
-        return Stack(record["redis_url"], Ports(**record["ports"]), record["model"], record.get("regime"))
+        return Stack(
+            record["redis_url"], Ports(**record["ports"]), record["model"], record["regime"], record["metrics"]
+        )
 
 
 def find_redis(settings: Settings) -> str:
