@@ -17,6 +17,7 @@ from support.messages import (
     events_of,
     observation,
     quantity,
+    standing_in,
     why_not,
 )
 
@@ -95,3 +96,19 @@ def test_an_encounter_and_its_patient_make_a_stay():
     found = {it[1]: it[2:4] for it in events_of(person, encounter(), encounter(end=ONE))}
     assert found == {"admission": (1, 0), "age": (pytest.approx(70, abs=0.01), 0), "male": (1, 0), "discharge": (1, 60)}
     assert "is an ICU" in why_not(encounter(place="7 West"))
+
+
+def test_an_update_replaces_its_own_record_and_a_dose_may_be_a_rate():
+    earlier = administration(RATE, NOON - timedelta(hours=1), ONE, id="x")
+    rates = standing_in(administration(RATE, id="x"), earlier)
+    assert {minute: rate for (_, minute), rate in rates.items()} == {-60: 0.1, 0: 0.1, 60: 0}
+    charted = {"dose": RATE["rateQuantity"], "rateQuantity": quantity(7.5, "mL/h")}
+    change = administration(charted, status="completed", effectivePeriod=None, effectiveDateTime=NOON.isoformat())
+    assert standing_in(change) == {("norepinephrine", 0): 0.1}
+
+
+def test_a_stay_ends_where_the_next_location_begins_and_by_no_other_encounter():
+    moved = encounter() | {"id": "icu"}
+    scan = encounter(end=NOON + timedelta(minutes=5), place="Radiology") | {"id": "scan"}
+    moved["location"].append({"location": {"display": "Ward 5"}, "period": {"start": ONE.isoformat()}})
+    assert standing_in(encounter() | {"id": "icu"}, scan, moved) == {("admission", 0): 1, ("discharge", 60): 1}

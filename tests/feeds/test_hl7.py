@@ -12,7 +12,7 @@ from forkpoint.feeds.hl7 import Hl7Message
 from forkpoint.feeds.hl7_syntax import segments_of
 from forkpoint.feeds.patients import Patient, messages_of
 from forkpoint.feeds.reports import RefusalError
-from support.messages import NOON, adt, checked, events_of, hl7, obx, oru, rxa, why_not
+from support.messages import NOON, adt, checked, events_of, hl7, obx, oru, rxa, stamp, standing_in, why_not
 
 A_MAP = [("p1", "map", 58, 0, 0)]
 CODES = Codes()
@@ -106,6 +106,48 @@ def test_the_end_of_one_bag_does_not_stop_the_next():
         assert final == {0: 0.1, 50: 0.3, 60: 0.2, 90: 0}
 
 
+def dose(amount, *more, unit="ug/kg/min", before=(), **named):
+    return hl7("RAS^O17", *before, rxa(amount, unit, *more, **named), sent=later(30))
+
+
+@pytest.mark.parametrize(
+    ("messages", "rates"),
+    [
+        ([dose(0.1), dose(0.1, action="D"), dose(0.2)], {0: 0.2}),
+        ([dose(rate) for rate in (0.1, 0.2, 0, 0.2)], {0: 0.2}),
+        ([dose(0.1, NOON, later(60)), dose(0.2, NOON, later(90), action="U")], {0: 0.2, 60: 0.2, 90: 0}),
+        ([dose(0.1), dose(100, unit="ug", action="D"), dose(100, later(5), unit="mcg/mL")], {0: 0.1}),
+        ([dose(0.1), dose(0.1, before=["ORC|DC"])], {0: 0.1, 30: 0}),
+        ([dose(0.1), dose(0, later(5)).replace(b"|CP|", b"|NA|")], {0: 0.1, 5: 0}),
+        ([dose(0.1), dose(0, later(5)), dose("", later(9))], {0: 0.1, 5: 0}),
+        *(
+            ([dose(0.1, unit=it)], {0: 0.1})
+            for it in ("12^mcg/kg/min^L", "1^MDC_DIM_MICRO_G_PER_KG_PER_MIN", "ug.kg-1.min-1")
+        ),
+        *(([dose(0.1, code=f"^{it}")], {0: 0.1}) for it in ("Nor-adrenaline", "norEPINEPHrine4mg femoral line")),
+        ([dose(4, unit="mg", per="7.5 mL/hr")], {0: None}),
+        ([dose(250, NOON, later(50), unit="mL", code="313002^^RXNORM", before=["RXC|A|^Levophed"])], {0: None, 50: 0}),
+    ],
+    ids=range(14),
+)
+def test_a_vasopressor_runs_just_when_the_record_says_so(messages, rates):
+    assert standing_in(*messages) == {("norepinephrine", minute): rate for minute, rate in rates.items()}
+
+
+def test_a_rewritten_bolus_counts_once_and_a_carrier_or_a_slow_bag_not_at_all():
+    def saline(volume, name="", **more):
+        return dose(volume, unit="mL", code=f"^Sodium chloride 0.9%{name}", **more)
+
+    assert standing_in(saline(1000), saline(500, action="U")) == {("fluid_bolus", 0): 500}
+    assert standing_in(saline(1000), saline(100, action="U")) == {}
+    assert standing_in(saline(250, " with vancomycin"), saline(1000, per="75 mL/hr")) == {}
+
+
+def test_a_reading_that_its_sender_disowns_does_not_count():
+    assert standing_in(oru(obx()), oru(obx('""', status="C"))) == {}
+    assert "no true reading" in why_not(oru(obx().replace("mm[Hg]||", "mm[Hg]||INV")))
+
+
 def test_only_a_fast_and_large_fluid_is_a_bolus():
     def saline(volume, minutes):
         return hl7("RAS^O17", rxa(volume, "mL", end=later(minutes), code="^Sodium chloride 0.9%"))
@@ -121,10 +163,26 @@ def test_admissions_transfers_discharges_and_their_cancellations():
 
     came, left = ("p1", "admission", 0, 0), ("p1", "discharge", 10, 0)
     assert course(("A01", "MICU"), ("A02", "SICU")) == [came]
-    assert course(("A01", "MICU"), ("A02", "7 West"), ("A02", "CCU")) == [came, left, ("p1~2", "admission", 20, 0)]
+    assert course(("A01", "MICU"), ("A02", "CT"), ("A02", "4ITU")) == [came, left, (*left[:3], RETRACTED)]
+    readmitted = events_of(adt("A01"), adt("A02", later(10), "ICU stepdown"), adt("A02", later(900), "CCU"))
+    assert readmitted[-1] == ("p1~2", "admission", 1, 900, 0)
     assert course(("A01", "MICU"), ("A03", "MICU"), ("A13", "MICU")) == [came, left, (*left[:3], RETRACTED)]
     assert course(("A01", "MICU"), ("A11", "MICU"))[1] == (*came[:3], RETRACTED)
     assert "is no ICU" in why_not(adt("A01", place="7 West"))
+
+
+def test_only_its_own_visit_ends_a_stay():
+    def visit(trigger, number):
+        return adt(trigger, later(int(trigger[1:])), "MICU" + "|" * 16 + number)
+
+    assert [it[1] for it in events_of(visit("A01", "V1"), visit("A03", "V2"), visit("A11", "V2"))] == ["admission"]
+    assert events_of(visit("A01", "V1"), visit("A03", "V1"))[-1][1] == "discharge"
+    assert "outpatient" in why_not(hl7("ADT^A04", "PV1||O"))
+
+
+def test_a_transfer_mends_the_time_that_an_update_took_from_the_hospitals_admission():
+    update = adt("A08", place="MICU" + "|" * 41 + stamp(later(-6000)))
+    assert standing_in(update, adt("A02", later(1)), adt("A02", later(9))) == {("admission", 1): 1}
 
 
 def test_a_merged_patients_events_go_to_the_survivor():

@@ -2,6 +2,7 @@
 
 import random
 import signal
+import time
 from datetime import timedelta
 
 import pandas as pd
@@ -176,6 +177,24 @@ def test_one_stay_gives_the_same_alerts_as_hl7_as_fhir_and_by_replay(gateway, tm
     for patient in ("by-hl7", "by-fhir"):
         eventually(lambda patient=patient: len(gateway.alerts(patient)) >= len(replayed))
         assert said(gateway.alerts(patient)) == said(replayed)
+
+
+def test_a_vasopressor_runs_on_through_a_trip_to_the_scanner(gateway):
+    started = hl7("RAS^O17", rxa(0.1, "ug/kg/min", ago(100), ago(-3000)), patient="k")
+    gateway.send(adt("A01", ago(200), patient="k"), started, adt("A02", ago(14), "CT", patient="k"))
+    gateway.send(a_map("k", minutes=12), adt("A02", ago(10), patient="k"), a_map("k", minutes=2), a_map("k"))
+    assert [it["region"] for it in eventually(lambda: gateway.alerts("k"))] == [3]
+
+
+def test_a_patient_who_was_never_admitted_is_counted_and_hides_no_dead_feed(gateway):
+    def health():
+        return gateway.ask("/api/ward")["health"]
+
+    time.sleep(1)
+    before = health()
+    gateway.send(a_map("never-admitted"))
+    eventually(lambda: health()["not_admitted"] == before["not_admitted"] + 1)
+    assert health()["last_event"] == before["last_event"]
 
 
 def test_no_log_names_a_patient(gateway):

@@ -5,6 +5,10 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
+from forkpoint.alerting.amendments import standing
+from forkpoint.features.events import EVENT
 from forkpoint.feeds.config import FeedConfig
 from forkpoint.feeds.files import check_file
 from forkpoint.services.alerts.codec import concept_names
@@ -91,6 +95,17 @@ def events_of(*messages, **config):
     found = checked(*messages, **config)
     assert not [it for it in found.left_out if it.kind == "refused"]
     return events_in(found)
+
+
+def standing_in(*messages):
+    """The value of each concept at each minute, once every amendment has been applied."""
+    rows = standing(np.array([event for it in checked(*messages).messages for event in it.events], EVENT)).tolist()
+    found = {}
+    for time, _, value, concept, _ in rows:
+        key = concept_names()[concept], (time / 1e6 - NOON.timestamp()) / 60
+        assert not found.get(key) or not value
+        found[key] = found.get(key) or (None if np.isnan(value) else round(value, 4))
+    return found
 
 
 def why_not(*messages, **config):

@@ -18,6 +18,8 @@ DEMOS = {
     "mimic4": "mimic-iv-demo-2.2",
     "meds": "mimic-iv-demo-meds-0.0.1",
     "eicu": "eicu-crd-demo-2.0.1",
+}
+SAMPLES = {
     "fhir demo": "mimic-iv-fhir-demo-2.1.0",
     "hl7": "hl7v2-samples",
     "fhir": "fhir-r4-examples",
@@ -26,9 +28,9 @@ DEMOS = {
 
 
 def open_demo(kind):
-    folder = Path(os.environ.get("FORKPOINT_TEST_DATA", "no data")) / DEMOS[kind]
+    folder = Path(os.environ.get("FORKPOINT_TEST_DATA", "no data")) / (name := (DEMOS | SAMPLES)[kind])
     if not folder.is_dir():
-        pytest.skip(f"set FORKPOINT_TEST_DATA to a folder that holds {DEMOS[kind]}")
+        pytest.skip(f"set FORKPOINT_TEST_DATA to a folder that holds {name}")
     return folder.resolve()
 
 

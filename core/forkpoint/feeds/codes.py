@@ -3,12 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import NamedTuple
 
 from forkpoint.alerting.amendments import RETRACTED
-from forkpoint.base.records import MINUTE
 from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, catalogue
 from forkpoint.cohort.sources.source_map import IGNORE, Rule, SourceMap
 from forkpoint.cohort.units import Conversion
@@ -25,8 +24,7 @@ SYSTEMS = {
     ),
     "forkpoint": ("urn:forkpoint:concept",),
 }
-LEAST_BOLUS_ML = 200
-"""Less is a flush, or carries a drug."""
+MDC_WORDS = (("MDC_DIM_", ""), ("_PER_", "/"), ("MICRO_", "u"), ("MILLI_", "m"), ("NANO_", "n"), ("INTL_UNIT", "U"))
 LOINC = re.compile(r"\d{1,6}-\d")
 
 
@@ -34,14 +32,6 @@ class Code(NamedTuple):
     code: str
     name: str
     system: str
-
-
-class Dose(NamedTuple):
-    start: int
-    end: int | None
-    amount: tuple[float, str] | None
-    rate: tuple[float, str] | None
-    category: str = ""
 
 
 class Codes:
@@ -61,6 +51,7 @@ class Codes:
         }
         self._coded |= {("forkpoint", name): Rule(concept=name) for name in live - {ADMISSION, DISCHARGE}}
         self._systems = {name: key for key, names in SYSTEMS.items() for name in (key, *names)}
+        self.longest_bolus_minutes = self._map.longest_bolus_minutes
         self._rule = lru_cache(maxsize=1 << 14)(self._find)
         self._conversion = lru_cache(maxsize=1 << 12)(self._map.catalogue.conversion)
 
@@ -79,11 +70,12 @@ class Codes:
         """NaN is no value, which only a retraction or a rule with a value of its own may have."""
         concept = catalogue().concepts[rule.concept]
         if concept.kind == "infusion":
-            return self.give(report, rule, Dose(time, None, None, (value, unit)), retracted=status == RETRACTED)
+            rate = self.rate(rule, value, unit)
+            return report.infusions.append(Infusion(rule.concept, time, None, *rate, status == RETRACTED))
         if rule.value is not None or concept.is_moment:
             value = 1 if rule.value is None else rule.value
         elif not math.isnan(value):
-            value = self._converted(rule, value, unit)[0]
+            value = self.converted(rule, value, unit)[0]
             value *= 100 if concept.may_be_fraction and 0 < value <= 1 else 1
         if not concept.range[0] <= value <= concept.range[1] and status != RETRACTED:
             raise RefusalError(
@@ -93,51 +85,23 @@ class Codes:
         known = time if concept.kind == "amount" else max(time, known)
         return report.events.append((time, known, value, concept_id(rule.concept), rule.secondary + status))
 
-    def give(self, report: Report, rule: Rule, dose: Dose, *, retracted: bool = False) -> None:
-        concept = catalogue().concepts[rule.concept]
-        if dose.end is not None and dose.end < dose.start:
-            raise RefusalError("time", "it ends before it starts")
-        minutes = 0 if dose.end is None else (dose.end - dose.start) / MINUTE
-        if concept.kind == "infusion":
-            rate = dose.rate or (dose.amount and minutes and (dose.amount[0] / minutes, f"{dose.amount[1]}/min"))
-            if not rate and dose.amount and dose.amount[0] and not retracted:
-                raise PassedOverError("a single dose with no rate or duration is no infusion")
-            # It runs even if its dose cannot be worked out, and to drop it would say that it does not.
-            value, way = self._rate(rule, *rate) if rate else (0 if dose.amount else math.nan, None)
-            return report.infusions.append(
-                Infusion(
-                    rule.concept,
-                    dose.start,
-                    dose.end if minutes else None,
-                    value,
-                    bool(way and way.by_weight),
-                    retracted,
-                )
-            )
-        if concept.kind != "amount":
-            return self.observe(report, rule, 1, "", dose.start, dose.start, RETRACTED * retracted)
-        if rule.only and not re.search(rule.only.matching, dose.category, re.IGNORECASE):
-            raise PassedOverError(rule.only.otherwise)
-        if dose.amount is None:
-            raise PassedOverError("a fluid counts once its volume is given")
-        volume = self._converted(rule, *dose.amount)[0]
-        if rule.concept == "fluid_bolus" and (
-            minutes > self._map.longest_bolus_minutes or (volume < LEAST_BOLUS_ML and not rule.only)
-        ):
-            raise PassedOverError("it was too slow or too small to be a bolus")
-        self.observe(report, rule, *dose.amount, dose.start, dose.start, RETRACTED * retracted)
-        report.events[-1] = (dose.start, dose.end or dose.start, *report.events[-1][2:])
-        return None
+    def unit_among(self, rule: Rule, names: Sequence[str]) -> str:
+        """Of a unit's code and names, the first that is understood, or else the first."""
+        if names[0] and self._conversion(rule.concept, names[0]):
+            return names[0]
+        plain = [reduce(lambda name, words: name.replace(*words), MDC_WORDS, name) for name in names if name]
+        usable = [it for it in plain if self._conversion(rule.concept, it)] + [it for it in plain if not it.isdecimal()]
+        return next(iter(usable + plain), "")
 
-    def _rate(self, rule: Rule, value: float, unit: str) -> tuple[float, Conversion | None]:
-        if not value:
-            return 0, None
+    def rate(self, rule: Rule, value: float, unit: str) -> tuple[float, bool]:
+        """And whether it must still be divided by weight. A drug runs even if its dose cannot be worked out."""
         try:
-            return self._converted(rule, value, unit)
+            value, way = self.converted(rule, value, unit) if value else (0, None)
         except RefusalError:
-            return math.nan, None
+            return math.nan, False
+        return value, bool(way and way.by_weight)
 
-    def _converted(self, rule: Rule, value: float, unit: str) -> tuple[float, Conversion]:
+    def converted(self, rule: Rule, value: float, unit: str) -> tuple[float, Conversion]:
         concept = catalogue().concepts[rule.concept]
         if (
             way := self._conversion(rule.concept, unit or rule.unit or (concept.unit if concept.unit_optional else ""))

@@ -1,12 +1,12 @@
 """How a site's feeds are read."""
 
+import re
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, IPvAnyNetwork
 
 from forkpoint.base.records import Record
-from forkpoint.cohort.sources.source_map import Pattern
 
 
 class Sender(Record):
@@ -28,9 +28,14 @@ class FeedConfig(Record):
     """Which of PID-3's ids to use."""
     patient_system: str | None = None
     """Which of a FHIR Patient's identifiers is that same id."""
-    icu: Pattern = r"icu|ccu|\bitu\b|intensiv|critical care"
+    icu: re.Pattern[str] = re.compile(
+        r"^(?!.*step.?down).*(icu(?!l[aou])|ccu(?![a-z]{2})|(?<![a-z])itu(?![a-z])|intensiv|critical care)"
+    )
     """What the name of an ICU's location matches."""
     senders: tuple[Sender, ...] = ()
+
+    def is_icu(self, place: str) -> bool:
+        return bool(re.search(self.icu.pattern, place[:200], re.IGNORECASE))
 
     def sender(self, application: str, facility: str) -> Sender | None:
         return next(

@@ -13,10 +13,11 @@ from pydantic_core import from_json
 from forkpoint.alerting.amendments import CORRECTED, RETRACTED
 from forkpoint.base.records import describe_invalid
 from forkpoint.feeds import fhir_shapes as shapes
-from forkpoint.feeds.codes import Code, Codes, Dose
+from forkpoint.feeds.codes import Code, Codes
 from forkpoint.feeds.config import FeedConfig
+from forkpoint.feeds.drugs import Dose, give, is_rate
 from forkpoint.feeds.hl7_syntax import microseconds
-from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, checked_patient
+from forkpoint.feeds.reports import Movement, PassedOverError, Reading, RefusalError, Report, checked_patient
 
 ERROR = "entered-in-error"
 STATUSES = {"final": 0, "preliminary": 0, "unknown": 0, "amended": CORRECTED, "corrected": CORRECTED, ERROR: RETRACTED}
@@ -50,9 +51,11 @@ class FhirReader:
                     self.read(parsed(line), place)
             except RefusalError as error:
                 self.reading.note(place or "the resource", error)
-        # An export is in no order, and only a patient's recent infusions are remembered.
+        # An export is in no order, and only a patient's recent infusions are remembered. An update keeps its turn.
         reports = self.reading.reports
-        in_order = iter(sorted((it for it in reports if it.infusions), key=lambda it: it.infusions[0].start))
+        doses = [it for it in reports if it.infusions]
+        began = {dose.record: dose.start for it in reversed(doses) if (dose := it.infusions[0]).record}
+        in_order = iter(sorted(doses, key=lambda it: began.get(it.infusions[0].record, it.infusions[0].start)))
         reports[:] = [next(in_order) if it.infusions else it for it in reports]
 
     def read(self, resource: Any, place: str = "", bundled: Mapping[str, dict[str, Any]] | None = None) -> None:
@@ -151,17 +154,18 @@ class FhirReader:
             rate = top.value / bottom.value, f"{top.written}/{bottom.written}"
         if given.status == "in-progress":
             # Its end is only a plan, and its dose only what has gone in so far.
-            amount, end = None, None
+            amount, end = amount if is_rate(amount) else None, None
         elif given.status in ("stopped", "on-hold") and end in (None, start):
             if not given.effective_date_time and end is None:
                 raise RefusalError("time", f"it is {given.status}, and does not say since when")
-            rate = 0, ""
-        elif given.status == "completed" and end in (None, start) and rate and not amount:
+            amount, rate = None, (0, "")
+        elif given.status == "completed" and end is None and period.start and (is_rate(amount) or not amount):
             raise RefusalError("time", "it is completed, and does not say when it ended")
-        elif end in (None, start) and amount:
-            rate = None
+        elif given.status != ERROR and end in (None, start) and not (amount or rate):
+            raise RefusalError("value", "it gives no dose, rate or end, so the drug may be running or not")
         category = " ".join([given.category.text, *(it.code for it in given.category.coding)]).strip()
-        self._codes.give(report, rule, Dose(start, end, amount, rate, category), retracted=given.status == ERROR)
+        status = RETRACTED * (given.status == ERROR)
+        give(self._codes, report, rule, Dose(start, end, amount, rate, status, category, given.id))
 
     def _encounter(self, visit: shapes.Encounter, bundled: Mapping[str, dict[str, Any]]) -> None:
         if visit.status in ("planned", "triaged") or visit.kind.code in NOT_ADMITTED:
@@ -169,31 +173,30 @@ class FhirReader:
         if visit.status not in ("arrived", "in-progress", "onleave", "finished", "cancelled", ERROR):
             raise RefusalError("status", f"its status {visit.status[:20]!r} does not say whether the patient is in")
         stops = [it for it in visit.location if it.location.display and it.status not in ("planned", "reserved")]
-        in_icu = [it for it in stops if re.search(self._config.icu, it.location.display, re.IGNORECASE)]
+        in_icu = [it for it in stops if self._config.is_icu(it.location.display)]
         report = self._report(visit, _patient_of(visit.subject, bundled))
+        report.visit, ended = visit.id[:64], visit.period.end * (visit.status == "finished")
         if stops and not in_icu:
-            if not (since := stops[-1].period.start):
+            if not (since := stops[-1].period.start or ended):
                 raise PassedOverError("none of its locations is an ICU, by the setting icu")
             return report.movements.append(("left", _moment(since)))
-        spells = [
-            (_moment(it.period.start or visit.period.start), it.period.end or visit.period.end)
-            for it in in_icu or [shapes.Stop()]
-        ]
-        spells.sort()
+        elsewhere = [_moment(it.period.start) for it in stops if it not in in_icu and it.period.start]
+        spells = [(_moment(it.period.start or visit.period.start), it) for it in in_icu or [shapes.Stop()]]
+        spells.sort(key=lambda it: it[0])
         if visit.status in ("cancelled", ERROR):
             return report.movements.append(("cancelled", spells[-1][0]))
-        if visit.status == "finished" and not spells[-1][1]:
-            raise RefusalError("time", "it is finished, and does not say when")
-        for (start, end), following in zip(spells, [*(it[0] for it in spells[1:]), None], strict=True):
-            report.movements.append(("arrived", start))
+        movements: list[tuple[Movement, int]] = []
+        for (start, stop), following in zip(spells, [*(it[0] for it in spells[1:]), math.inf], strict=True):
+            movements.append(("arrived" if stop.period.start else "present", start))
             # A move from one ICU bed to the next ends nothing, and nor does a planned end of the visit.
-            if (
-                end
-                and (following is None or _moment(end) < following)
-                and (visit.status == "finished" or end != visit.period.end)
-            ):
-                report.movements.append(("left", _moment(end)))
-        report.location = "".join(filter(str.isprintable, in_icu[-1].location.display))[:128] if in_icu else ""
+            ends = [_moment(it) for it in (ended, stop.period.end * (stop.period.end != visit.period.end)) if it]
+            ends += [it for it in elsewhere if it > start and stop.status != "active"]
+            if (end := min(ends, default=math.inf)) < following:
+                movements.append(("left", int(end)))
+            elif following == math.inf and (visit.status == "finished" or stop.status == "completed"):
+                raise RefusalError("time", "the patient has left, and it does not say when")
+        report.movements = movements
+        report.location = "".join(filter(str.isprintable, spells[-1][1].location.display))[:128]
         return None
 
     def _patient(self, patient: shapes.Patient, bundled: Mapping[str, dict[str, Any]]) -> None:

@@ -6,8 +6,11 @@ from contextlib import suppress
 from datetime import datetime
 
 from forkpoint.alerting.amendments import CORRECTED, RETRACTED
-from forkpoint.feeds.codes import Code, Codes, Dose
+from forkpoint.cohort.concepts import catalogue
+from forkpoint.cohort.sources.source_map import Rule
+from forkpoint.feeds.codes import Code, Codes
 from forkpoint.feeds.config import FeedConfig
+from forkpoint.feeds.drugs import Amount, Dose, give, is_rate
 from forkpoint.feeds.hl7_syntax import Segment, moment, offset_of
 from forkpoint.feeds.reports import Movement, PassedOverError, Reading, RefusalError, Report, checked_patient
 
@@ -18,6 +21,9 @@ STATUSES = dict.fromkeys(("F", "R", "P", "S", "U", "V", "A", "B", ""), 0) | {
 }
 NO_RESULT = ("X", "I", "O", "N")
 NUMBER = re.compile(r"[+-]?(\d{1,15}\.?\d{0,30}|\.\d{1,30})", re.ASCII)
+DISOWNED = {"INV", "DEMO", "TEST", "CAL"}
+"""A device's own flags, in OBX-8."""
+STOPS, OUTPATIENTS, MOST_DOSES = ("DC", "OD", "DR", "HD", "OH", "HR"), ("O", "E", "P", "R"), 200
 PER = {"S": "s", "M": "min", "H": "h"}
 ARRIVALS, MERGES = ("A01", "A04", "A06"), ("A18", "A34", "A40", "A47")
 
@@ -27,6 +33,7 @@ class Hl7Message:
         self.header, self._segments, self._codes, self._config = segments[0], segments[1:], codes, config
         self.sender = config.sender(self.header[3], self.header[4])
         self.zone = offset_of(self.header[7]) or (self.sender and self.sender.timezone) or config.timezone
+        self._additives: tuple[Code, ...] = ()
         self.assumed_zone = False
         """Whether some time could only be read in this machine's zone."""
 
@@ -35,13 +42,21 @@ class Hl7Message:
         kind, trigger = self.header.parts(9, 2)
         if kind not in ("ORU", "RAS", "ADT"):
             raise RefusalError("status", f"its type is {kind[:20]!r}, and only ORU, RAS and ADT are read")
+        names = [segment.name for segment in self._segments]
+        if "MSH" in names:
+            raise RefusalError("malformed", "it has a second MSH segment; send each message in a frame of its own")
+        if names.count("RXA") > MOST_DOSES:
+            raise RefusalError("size", f"it has over {MOST_DOSES} RXA segments")
         reading, latest, report = Reading(), dict[str, Segment](), None
         for number, segment in enumerate(self._segments, 2):
             latest[segment.name] = segment
             try:
-                if segment.name == "PID":
-                    latest.pop("OBR", None)
-                    report = None
+                if segment.name == "ORC":
+                    self._additives = ()
+                elif segment.name == "RXC" and segment[1] == "A":
+                    self._additives = (*self._additives, *_codes_in(segment, 2))[:20]
+                elif segment.name == "PID":
+                    latest, report, self._additives = {it: latest[it] for it in ("EVN",) if it in latest}, None, ()
                     reading.reports.append(report := self._patient(segment))
                 elif segment.name in ("OBX", "RXA", "MRG") or (segment.name == "PV1" and kind == "ADT"):
                     if report is None:
@@ -61,7 +76,7 @@ class Hl7Message:
         if segment.name == "OBX":
             self._observation(segment, latest.get("OBR"), report)
         elif segment.name == "RXA":
-            self._administration(segment, report)
+            self._administration(segment, latest.get("ORC"), report)
         elif segment.name == "PV1":
             self._visit(segment, latest.get("EVN"), trigger, report)
         elif trigger in MERGES:
@@ -102,31 +117,43 @@ class Hl7Message:
             raise PassedOverError(f"its status is {status}, so it has no result")
         if status not in STATUSES:
             raise RefusalError("status", f"its status {status[:8]!r} is not one of OBX-11's")
-        time = self._moment(obx[14] or (obr[7] if obr else ""))
-        value = math.nan if rule.value is not None or not obx.raw(5).strip('" ') else _value(obx)
-        self._codes.observe(report, rule, value, obx[6], time, time, STATUSES[status])
+        if obx.raw(8) and not DISOWNED.isdisjoint(it[0] for it in obx.repeats(8)):
+            raise PassedOverError("its device marks it as no true reading")
+        time, is_empty = self._moment(obx[14] or (obr[7] if obr else "")), not obx.raw(5).strip('" ')
+        value = math.nan if rule.value is not None or is_empty else _value(obx)
+        flags = RETRACTED if status == "C" and is_empty and rule.value is None else STATUSES[status]
+        self._codes.observe(report, rule, value, self._unit(rule, obx, 6), time, time, flags)
 
-    def _administration(self, rxa: Segment, report: Report) -> None:
-        rule = self._codes.rule(_codes_in(rxa, 5), is_drug=True)
-        if rxa[20] in ("RE", "NA"):
-            raise PassedOverError("it was not given")
-        start, unit, per = self._moment(rxa[3]), rxa[7], rxa[12]
+    def _unit(self, rule: Rule, segment: Segment, field: int) -> str:
+        code, name, _, other_code, other_name = segment.parts(field, 5)
+        return self._codes.unit_among(rule, (code, name, other_code, other_name))
+
+    def _administration(self, rxa: Segment, orc: Segment | None, report: Report) -> None:
+        rule = self._codes.rule((*_codes_in(rxa, 5), *self._additives), is_drug=True)
+        if self._additives and rule.concept == "fluid_bolus":
+            rule = self._codes.rule(self._additives, is_drug=True)
+        unit, runs = self._unit(rule, rxa, 7), catalogue().concepts[rule.concept].kind == "infusion"
         # 999 is the standard's "amount unknown", and has no unit.
-        quantity = None if not rxa[6] or (rxa[6], unit) == ("999", "") else (_number(rxa[6]), unit)
-        if quantity and per and "/" not in unit.replace("/kg", ""):
-            if not (every := re.fullmatch(r"([SMH])([1-9]\d{0,3})", per)):
-                raise RefusalError("unit", f"RXA-12 is {per[:8]!r}, where a time such as H1 or M1 is expected")
-            quantity = quantity[0] / int(every[2]), f"{unit}/{PER[every[1]]}"
-        is_rate = quantity is not None and "/" in quantity[1].replace("/kg", "")
-        dose = Dose(
-            start, self._moment(rxa[4]) if rxa[4] else None, *((None, quantity) if is_rate else (quantity, None))
-        )
-        self._codes.give(report, rule, dose, retracted=rxa[21] == "D")
+        amount = None if not rxa[6] or (rxa[6], unit) == ("999", "") else (_number(rxa[6]), unit)
+        start, end = self._moment(rxa[3]), self._moment(rxa[4]) if rxa[4] else None
+        status, is_instant = {"D": RETRACTED, "U": CORRECTED}.get(rxa[21], 0), end in (None, start)
+        if runs and is_instant and orc and orc[1] in STOPS:
+            stopped = max(start, self._moment(orc[9] or self.header[7]))
+            return give(self._codes, report, rule, Dose(stopped, None, (0, "")))
+        if rxa[20] in ("RE", "NA") and status != CORRECTED and not (runs and amount and not amount[0]):
+            raise PassedOverError("it was not given")
+        if runs and is_instant and amount is None and status != RETRACTED:
+            raise RefusalError("value", "it gives no dose, rate or end, so the drug may be running or not")
+        if rxa[20] in ("RE", "NA") and status == CORRECTED:
+            status = RETRACTED
+        return give(self._codes, report, rule, Dose(start, end, *_with_rate(amount, rxa[12]), status))
 
     def _visit(self, pv1: Segment, evn: Segment | None, trigger: str, report: Report) -> None:
         place = pv1.parts(3, 3)
-        in_icu = not place[0] or bool(re.search(self._config.icu, place[0], re.IGNORECASE))
+        in_icu = not place[0] or self._config.is_icu(place[0])
         movement: Movement
+        if pv1[2] in OUTPATIENTS and trigger != "A07" and not (place[0] and in_icu):
+            raise PassedOverError("it is of an outpatient's visit")
         if trigger in ("A03", "A07") or (trigger == "A02" and not in_icu):
             movement, stated = "left", pv1[45] if trigger == "A03" else ""
         elif trigger == "A11" or (trigger == "A12" and not in_icu):
@@ -138,16 +165,26 @@ class Hl7Message:
         elif trigger == "A08" and (pv1[45] or not place[0]):
             raise PassedOverError("an update of a visit that has ended, or that has no location, admits nobody")
         else:
-            movement, stated = (
-                "returned" if trigger in ("A12", "A13") else "arrived",
-                pv1[44] if trigger in (*ARRIVALS, "A08") else "",
-            )
+            was_in = trigger == "A08" or (trigger == "A02" and self._config.is_icu(pv1[6]))
+            movement = "returned" if trigger in ("A12", "A13") else "present" if was_in else "arrived"
+            stated = pv1[44] if trigger in (*ARRIVALS, "A08") else ""
         times = [it for it in (stated, *((evn[6], evn[2]) if evn else ()), self.header[7]) if it] or [""]
         # Where only the day is stated, the next time that falls on it will do.
         happened = next((it for it in times if it.startswith(times[0]) and len(it) > len("YYYYMMDD")), times[0])
         report.movements.append((movement, self._moment(happened)))
+        report.visit = pv1[19][:64]
         if in_icu:
             report.location = "".join(filter(str.isprintable, " ".join(filter(None, place))))[:128]
+
+
+def _with_rate(amount: Amount | None, per: str) -> tuple[Amount | None, Amount | None]:
+    """RXA-12 should be a time such as H1, and is often a pump's speed."""
+    if not amount or not per or is_rate(amount):
+        return amount, None
+    if every := re.fullmatch(r"([SMH])([1-9]\d{0,3})", per):
+        return None, (amount[0] / int(every[2]), f"{amount[1]}/{PER[every[1]]}")
+    speed = NUMBER.match(per)
+    return amount, (float(speed[0]), per[speed.end() :]) if speed else (math.nan, "")
 
 
 def _codes_in(segment: Segment, field: int) -> tuple[Code, Code]:

@@ -54,14 +54,14 @@ def segments_of(data: bytes) -> list[Segment]:
     if len(data) > LARGEST_MESSAGE:
         raise RefusalError("size", f"the message is over {LARGEST_MESSAGE >> 20} MiB")
     data = data.removeprefix(b"\xef\xbb\xbf").lstrip()
-    lines = data.splitlines()
-    if len(lines) > 2 * MOST_SEGMENTS:
+    lines = [line for line in data.splitlines() if line.strip()]
+    if len(lines) > MOST_SEGMENTS:
         raise RefusalError("size", f"the message has over {MOST_SEGMENTS:,} segments")
     marks = data[3:8].decode("latin-1")
     if not data.startswith(b"MSH") or len(set(marks)) != 5 or not re.fullmatch(r"[!-/:-@\[-`{-~]+", marks):
         raise RefusalError("malformed", "it does not begin with an MSH segment and its five separators")
     encoding = "latin-1" if Segment(lines[0].decode("latin-1"), marks)[18].startswith("8859") else "utf-8"
-    return [Segment(line.decode(encoding, "replace"), marks) for line in lines if line.strip()]
+    return [Segment(line.decode(encoding, "replace"), marks) for line in lines]
 
 
 @lru_cache(maxsize=1024)

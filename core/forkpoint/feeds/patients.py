@@ -7,13 +7,15 @@ from datetime import date
 
 from forkpoint.alerting.amendments import CORRECTED, RETRACTED
 from forkpoint.alerting.messages import EventRow, StayMessage
-from forkpoint.base.records import DAY
+from forkpoint.base.records import DAY, HOUR
 from forkpoint.cohort.concepts import ADMISSION, DISCHARGE, OLDEST_AGE
 from forkpoint.features.events import EARLIEST, concept_id
-from forkpoint.feeds.infusions import Spell, rate_events
+from forkpoint.feeds.infusions import Drug
 from forkpoint.feeds.reports import Movement, RefusalError, Report
 
 MOST_MERGES = 8
+LONGEST_TRIP = 4 * HOUR
+"""To a scanner or a theatre. The stay then goes on, which a worker allows for six hours."""
 _WEIGHT = concept_id("weight")
 
 
@@ -25,12 +27,15 @@ class Patient:
     """The number of the stay that new events go to, though it may not have begun."""
     stays: int = 1
     admitted: int | None = None
+    admitted_is_guess: bool = False
+    visit: str = ""
+    """No other visit can end the stay."""
     last_stay: tuple[int, int | None, int] = (0, None, EARLIEST)
     """The number, admission and end of the one before."""
     born: date | None = None
     male: bool | None = None
     weight: tuple[int, float] | None = None
-    infusions: list[Spell] = field(default_factory=list)
+    drugs: dict[str, Drug] = field(default_factory=dict)
     merged_into: str = ""
 
 
@@ -46,8 +51,8 @@ def surviving(patient_id: str, find: Callable[[str], Patient]) -> tuple[str, Pat
     raise RefusalError("patient", f"the patient has been merged over {MOST_MERGES} times")
 
 
-def messages_of(report: Report, find: Callable[[str], Patient]) -> Iterator[StayMessage]:
-    """`find` gives a patient's record, new if need be, which this changes."""
+def messages_of(report: Report, find: Callable[[str], Patient], now: int = EARLIEST) -> Iterator[StayMessage]:
+    """`find` gives a patient's record, new if need be, which this changes. `now` is for a live feed."""
     patient_id, patient = surviving(report.patient, find)
 
     def told(number: int, events: list[EventRow], **more: str) -> StayMessage:
@@ -58,6 +63,14 @@ def messages_of(report: Report, find: Callable[[str], Patient]) -> Iterator[Stay
     if changed := [it for it in _facts(patient) if it not in facts]:
         yield told(patient.stay, [(*it[:4], CORRECTED * bool(facts)) for it in changed])
     for movement, time in report.movements:
+        if movement in ("left", "cancelled"):
+            if patient.admitted is not None and "" != report.visit != patient.visit != "":
+                continue
+        elif patient.admitted is None:
+            is_back = time >= patient.last_stay[2] > max(time, now) - LONGEST_TRIP
+            movement, patient.visit = "returned" if is_back else movement, report.visit
+        elif report.location:
+            patient.visit = report.visit or patient.visit
         for number, events, merges in _moved(patient, movement, time):
             location = report.location if number == patient.stay else ""
             yield told(number, events, location=location, merge_into=stay_id(patient_id, patient.stay) * merges)
@@ -67,7 +80,8 @@ def messages_of(report: Report, find: Callable[[str], Patient]) -> Iterator[Stay
     # What came before the last discharge belongs to a stay that has ended. A drug may run on from it.
     events = [event for event in report.events if event[0] > patient.last_stay[2]]
     for infusion in report.infusions:
-        events += rate_events(patient.infusions, infusion, patient.weight[1] if patient.weight else math.nan)
+        weight = patient.weight[1] if patient.weight else math.nan
+        events += patient.drugs.setdefault(infusion.concept, Drug()).take(infusion, weight)
     if events:
         yield told(patient.stay, events)
     if report.becomes and (survivor := surviving(report.becomes, find))[0] != patient_id:
@@ -85,15 +99,18 @@ def _moved(patient: Patient, movement: Movement, time: int) -> Iterator[tuple[in
         patient.stay, patient.admitted, patient.last_stay = last, last_admitted, (0, None, EARLIEST)
         yield last, [_moment(DISCHARGE, last_ended, RETRACTED)], False
         yield stay, [], True
-    elif movement in ("arrived", "returned"):
-        if patient.admitted is not None:
+    elif movement in ("arrived", "present", "returned"):
+        if patient.admitted is None:
+            if time >= last_ended:
+                patient.admitted, patient.admitted_is_guess = time, movement == "present"
+                running = [it for name, drug in patient.drugs.items() for it in drug.carry_over(name, last_ended, time)]
+                yield stay, [_moment(ADMISSION, time), *_facts(patient), *running], False
+        elif movement == "arrived" and patient.admitted_is_guess and time > patient.admitted:
+            guessed, patient.admitted, patient.admitted_is_guess = patient.admitted, time, False
+            yield stay, [_moment(ADMISSION, guessed, RETRACTED), _moment(ADMISSION, time), *_facts(patient)], False
+        else:
+            patient.admitted_is_guess &= movement != "arrived"
             yield stay, [], False
-        elif time >= last_ended:
-            patient.admitted = time
-            running = [
-                event for spell in patient.infusions if spell.start <= last_ended for event in spell.restated(time)
-            ]
-            yield stay, [_moment(ADMISSION, time), *_facts(patient), *running], False
     elif patient.admitted is None:
         if movement == "left" and time > last_ended:
             # Its admission may still be on its way, and must then begin nothing.
@@ -110,7 +127,7 @@ def _absorb(old: Patient, survivor: Patient) -> None:
     survivor.admitted = min((it for it in (old.admitted, survivor.admitted) if it is not None), default=None)
     survivor.born, survivor.weight = survivor.born or old.born, survivor.weight or old.weight
     survivor.male = old.male if survivor.male is None else survivor.male
-    survivor.infusions += old.infusions
+    survivor.drugs, survivor.visit = old.drugs | survivor.drugs, survivor.visit or old.visit
 
 
 def _facts(patient: Patient) -> list[EventRow]:

@@ -8,7 +8,8 @@ from forkpoint.alerting.messages import EventRow
 from forkpoint.base.errors import ForkpointError
 
 Reason: TypeAlias = Literal["malformed", "patient", "time", "value", "unit", "status", "sender", "size"]
-Movement: TypeAlias = Literal["arrived", "left", "cancelled", "returned"]
+Movement: TypeAlias = Literal["arrived", "present", "left", "cancelled", "returned"]
+"""Of a patient who is `present`, the time is a guess that an arrival may mend."""
 
 
 class RefusalError(ForkpointError):
@@ -36,6 +37,8 @@ class Infusion(NamedTuple):
     by_weight: bool = False
     """The rate must still be divided by the patient's weight."""
     retracted: bool = False
+    is_update: bool = False
+    record: str = ""
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Report:
     movements: list[tuple[Movement, int]] = field(default_factory=list)
     """Into or out of the ICU, or the undoing of either."""
     location: str = ""
+    visit: str = ""
     born: date | None = None
     male: bool | None = None
     becomes: str = ""

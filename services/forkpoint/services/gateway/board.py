@@ -51,10 +51,7 @@ class Board:
         with self._ward_lock:
             if self._ward is None or self._ward[0] < time.monotonic():
                 serving, stays = self.serving(), dict(self.stays())
-                silent, heard = (
-                    any(it.rules.silent for it in serving),
-                    max((it.heard for it in stays.values()), default=None),
-                )
+                silent = any(it.rules.silent for it in serving)
                 patients = [it for stay_id, stay in stays.items() if (it := self._patient(stay_id, stay, silent))]
                 ward = views.Ward(
                     now=datetime.now(UTC),
@@ -62,7 +59,7 @@ class Board:
                     simulated=self.feed.simulated,
                     models=sorted({it.model for it in serving}),
                     silent=silent,
-                    health=self._health(heard),
+                    health=self._health(list(stays.values())),
                     patients=patients,
                 )
                 self._ward = time.monotonic() + FRESH_SECONDS, ward
@@ -181,16 +178,19 @@ class Board:
             ]
         return []
 
-    def _health(self, heard: int | None) -> views.Health:
+    def _health(self, stays: list[Stay]) -> views.Health:
         now, backlog, oldest = time.time(), 0, 0.0
         for shard in shards_of(LIVE):
             cursor = cast(bytes, self._client.hget(shard.key("progress"), "cursor")) or b"0-0"
             if first := cast(list[StreamEntry], self._client.xrange(shard.key("events"), b"(" + cursor, count=1)):
                 oldest = max(oldest, now - position(first[0][0])[0] / 1000)
                 backlog += self._client.xlen(shard.key("events"))
+        heard = max((it.heard for it in stays if it.admitted != NO_TIME), default=None)
+        waiting = (it for it in stays if it.admitted == NO_TIME and it.heard > 1e6 * now - HOUR)
         sources = cast(dict[bytes, bytes], self._client.hgetall(SOURCES))
         return views.Health(
             workers=self._client.zcount(workers_key(LIVE), 1000 * now, "+inf"),
+            not_admitted=sum(_MAP in unpack_states([it.champion.features])[0]["concept"] for it in waiting),
             backlog=backlog,
             backlog_seconds=oldest,
             dead_letters=self._client.xlen(DEAD_LETTERS),

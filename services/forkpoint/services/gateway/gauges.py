@@ -35,6 +35,7 @@ class WardGauges(Collector):
             "monitored": len(patients),
             "assessable": len(patients) - states["not assessable",],
             "in a region": states["in a region",],
+            "not admitted": health.not_admitted,
             "stale": sum(it.why in ("stale MAP", "no MAP yet") for it in patients),
             "unanswered": sum(bool(it.alert and not it.alert.answer) for it in patients),
         }

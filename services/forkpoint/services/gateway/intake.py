@@ -87,12 +87,12 @@ class Intake:
                 seen[key] = stored, RECORDS.validate_json(stored or NOBODY)
             return seen[key][1]
 
-        commands: list[str | bytes | int] = []
+        clock, commands = int(1e6 * time.time()), list[str | bytes | int]()
         entries: dict[tuple[Feed, Shard], list[Message]] = {}
         for waiting in group:
             for feed in (self.feed, TEST):
                 reports = (it for it in waiting.reports if it.is_test == (feed == TEST))
-                for message in _joined(told for it in reports for told in messages_of(it, partial(find, feed))):
+                for message in _joined(told for it in reports for told in messages_of(it, partial(find, feed), clock)):
                     entries.setdefault((feed, Shard.of(LIVE, message.stay_id)), []).append(message)
         for (feed, shard), messages in entries.items():
             for data in _encoded(feed, messages):
@@ -116,10 +116,13 @@ class Intake:
 def screen(source: str, reading: Reading) -> None:
     """Take out what is dated in the future, and count what was left out. A future discharge would silence a patient."""
     now = int(1e6 * time.time())
+    latest = now + codec.FURTHEST_AHEAD - CLOCK_ERROR
     for report in reading.reports:
+        # So distant an end is only an order's, and the drug runs meanwhile.
+        report.infusions = [it._replace(end=None) if (it.end or 0) >= latest else it for it in report.infusions]
         sound = (
-            [it for it in report.events if it[1] < now + codec.FURTHEST_AHEAD - CLOCK_ERROR],
-            [it for it in report.infusions if max(it.start, it.end or 0) < now + codec.FURTHEST_AHEAD - CLOCK_ERROR],
+            [it for it in report.events if it[1] < latest],
+            [it for it in report.infusions if it.start < latest],
             [it for it in report.movements if it[1] < now + CLOCK_ERROR],
         )
         if sound != (report.events, report.infusions, report.movements):

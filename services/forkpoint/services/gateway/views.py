@@ -53,7 +53,8 @@ class Health(BaseModel):
     backlog: int = Field(description="Entries that are waiting.")
     backlog_seconds: float
     dead_letters: int
-    last_event: datetime | None
+    not_admitted: int = Field(description="Patients who have MAPs and no admission, and so get no alerts.")
+    last_event: datetime | None = Field(description="Of a patient in the ICU.")
     sources: dict[str, datetime] = Field(description="When each sender was last heard from.")
 
 

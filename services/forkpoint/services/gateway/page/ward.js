@@ -98,7 +98,7 @@ function render() {
   byId("more-alerts").textContent = allAlerts ? "Show fewer" : `Show all ${alerts.length}`;
   update(byId("rows"), patients.map(row));
   const sources = Object.entries(health.sources).map(([name, time]) => `${name} ${age(time, ward.now)} ago`);
-  byId("sources").textContent = [...sources, `${health.backlog} waiting`, `${health.dead_letters} dead letters`].join(" · ");
+  byId("sources").textContent = [...sources, `${health.not_admitted} with MAPs and no admission`, `${health.backlog} waiting`, `${health.dead_letters} dead letters`].join(" · ");
 }
 
 async function refresh() {
