@@ -1,9 +1,13 @@
+import json
+import subprocess
+import sys
+
 import pytest
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.progress import silent
-from forkpoint.pipelines.replicates import AT_ONCE, run_replicates
-from support.processes import forkpoint, refusal, reported
+from forkpoint.pipelines.replicates import run_replicates
+from support.processes import ROOT, forkpoint, refusal, reported, sealed
 
 
 def test_a_study_resumes_where_it_stopped_and_only_with_the_same_design(tmp_path):
@@ -11,21 +15,22 @@ def test_a_study_resumes_where_it_stopped_and_only_with_the_same_design(tmp_path
 
     def work(number):
         calls.append(number)
-        if calls == list(range(AT_ONCE + 2)):
+        if calls == list(range(5)):
             raise KeyboardInterrupt
         return {"square": number**2}
 
     with pytest.raises(KeyboardInterrupt):
-        run_replicates(tmp_path, {"size": (1, 2)}, work, 3 * AT_ONCE, map, silent)
-    results = run_replicates(tmp_path, {"size": (1, 2)}, work, 3 * AT_ONCE, map, silent)
-    assert (results, len(calls)) == ([{"square": n**2} for n in range(3 * AT_ONCE)], 3 * AT_ONCE + 1)
+        run_replicates(tmp_path, {"size": (1, 2)}, work, 12, map, silent)
+    results = run_replicates(tmp_path, {"size": (1, 2)}, work, 12, map, silent)
+    assert (results, len(calls)) == ([{"square": n**2} for n in range(12)], 13)
     with pytest.raises(ForkpointError, match="another size"):
         run_replicates(tmp_path, {"size": (1, 3)}, work, 1, map, silent)
 
 
-def test_the_regions_study_gives_the_same_numbers_on_ray_and_in_two_sittings(tmp_path):
+def test_a_study_gives_the_same_numbers_on_two_nodes_that_lose_one_as_alone_in_two_sittings(tmp_path):
     study = ["study", "regions-simulation", "--problem=clinic", "--patients=600", "--out"]
-    on_ray = reported(*study, tmp_path / "a", "--replicates=2")
+    command = [*sealed(), sys.executable, "-m", "support.ray_nodes", *study, tmp_path / "a", "--replicates=2", "--json"]
+    on_ray = json.loads(subprocess.check_output(command, cwd=ROOT / "tests", timeout=400))
     assert "share of the best policy's gain" in forkpoint(*study, tmp_path / "b", "--replicates=1", "--no-ray").stdout
     assert reported(*study, tmp_path / "b", "--replicates=2", "--no-ray") == on_ray
     assert on_ray["methods"]["paper"]["advised_share"] > on_ray["methods"]["default"]["advised_share"]

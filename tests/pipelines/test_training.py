@@ -24,10 +24,11 @@ def test_ray_gives_the_local_bundle_in_an_awkward_environment(home, tmp_path, mo
 
 def test_tasks_run_in_rays_workers_and_a_failure_is_one_message(home):
     with ray_mapper() as mapper:
-        assert mapper(partial(pow, 2), range(5)) == [1, 2, 4, 8, 16]
+        assert next(iter(mapper(str, range(3)))) == "0"
+        assert list(mapper(partial(pow, 2), range(5))) == [1, 2, 4, 8, 16]
         assert all(mapper(os.getenv, ["RAY_RAYLET_PID"]))
         with pytest.raises(ForkpointError, match=r"Ray failed.*invalid literal"):
-            mapper(int, ["x"])
+            list(mapper(int, ["x"]))
     eventually(lambda: not processes_of(home))
 
 

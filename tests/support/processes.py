@@ -33,6 +33,20 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
 
 
+def sealed():
+    """Before a command, it gives a network of its own with only loopback, so that even a faulty run reaches nothing."""
+    prefix = [
+        program("unshare"),
+        "--net",
+        "--map-root-user",
+        "sh",
+        "-c",
+        f'{program("ip")} link set lo up && exec "$@"',
+        "sh",
+    ]
+    return prefix if subprocess.run([*prefix, "true"]).returncode == 0 else pytest.skip("needs network namespaces")
+
+
 def forkpoint(*arguments, status=0, env=None, cwd=None, prefix=()):
     done = subprocess.run(
         [*prefix, FORKPOINT, *map(str, arguments)],
@@ -172,9 +186,9 @@ def certificate(folder):
     return cert, key
 
 
-def fetched(port, path, headers=()):
+def fetched(port, path, headers=(), host="127.0.0.1"):
     """The body of a successful GET on loopback, or None."""
-    with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+    with suppress(OSError), closing(http.client.HTTPConnection(host, port, timeout=10)) as connection:
         connection.request("GET", path, headers=dict(headers))
         reply = connection.getresponse()
         return reply.read().decode() if reply.status == 200 else None

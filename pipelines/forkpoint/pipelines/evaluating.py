@@ -26,7 +26,7 @@ def evaluate_bundle(
     *,
     rival: Bundle | None = None,
     seed: int = 0,
-    use_ray: bool = False,
+    use_ray: bool | None = False,
     progress: Progress = silent,
 ) -> Evaluation | RegimeEvaluation:
     manifest = bundle.manifest
@@ -41,7 +41,7 @@ def evaluate_bundle(
         return evaluate_regime(
             bundle.regime, table, manifest.training.config, rival=other, seed=seed, progress=progress
         )
-    with chosen_mapper(use_ray) as mapper:
+    with chosen_mapper(use_ray, table.frame["subject_id"].nunique()) as mapper:
         # Importing scikit-learn takes about as long as Ray takes to start.
         from forkpoint.regions.evaluation import evaluate_on
 

@@ -21,9 +21,13 @@ from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.errors import ForkpointError
 
 STOP_SECONDS = 8
+LEAST_PATIENTS = 5000
 
 
-def chosen_mapper(use_ray: bool) -> AbstractContextManager[Mapper]:
+def chosen_mapper(use_ray: bool | None, patients: int = 0) -> AbstractContextManager[Mapper]:
+    """With None, a job that would be over before Ray had started runs in process, unless there is a cluster."""
+    if use_ray is None:
+        use_ray = patients >= LEAST_PATIENTS or bool(os.environ.get("RAY_ADDRESS"))
     return ray_mapper() if use_ray else nullcontext(map)
 
 
@@ -37,23 +41,27 @@ def ray_mapper() -> Iterator[Mapper]:
         suppress(BrokenPipeError),
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True) as driver,
     ):
+        waiting = 0
 
-        def on_ray(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        def on_ray(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            """All of the work is sent at once, so that it fills a cluster of any size. The answers come in order."""
+            nonlocal waiting
             assert driver.stdin is not None
             assert driver.stdout is not None
             try:
-                pickle.dump((partial(_answer, function), list(items)), driver.stdin)
+                for _ in range(waiting):
+                    pickle.load(driver.stdout)  # Of a call that was abandoned.
+                pickle.dump((partial(_answer, function), items := list(items)), driver.stdin)
                 driver.stdin.flush()
-                answers = list(pickle.load(driver.stdout))
+                for waiting in reversed(range(len(items))):  # noqa: B007
+                    if isinstance(answer := pickle.load(driver.stdout), ForkpointError):
+                        raise answer
+                    yield answer
             except (BrokenPipeError, EOFError):
                 driver.wait()
                 log.seek(0)
                 last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise ForkpointError(f"Ray failed (--no-ray does without it): {last_words}") from None
-            for answer in answers:
-                if isinstance(answer, ForkpointError):
-                    raise answer
-            return answers
 
         try:
             yield on_ray

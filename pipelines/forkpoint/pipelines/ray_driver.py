@@ -42,8 +42,9 @@ def drive(address: str, scratch: Path) -> None:
         while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
             function, items = pickle.load(sys.stdin.buffer)
             shared = ray.put(function)
-            pickle.dump(ray.get([call.remote(shared, item) for item in items]), replies)
-            replies.flush()
+            for answer in [call.remote(shared, item) for item in items]:
+                pickle.dump(ray.get(answer), replies)
+                replies.flush()
     finally:
         ray.shutdown()
 

@@ -1,6 +1,7 @@
 """A study's replicates, kept on disk as they finish so that it can be resumed."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Mapping
 from datetime import timedelta
@@ -13,12 +14,11 @@ from forkpoint.base.bootstrap import Mapper
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.files import require_vacant, staged
 from forkpoint.base.progress import Progress
-from forkpoint.base.threads import THREADS
 
 Result: TypeAlias = dict[str, Any]
 FORMAT_VERSION = 1
 DESIGN = "design.json"
-AT_ONCE = 2 * THREADS
+MOST_REPORTS = 100
 
 
 def run_replicates(
@@ -36,13 +36,11 @@ def run_replicates(
         with FileLock(folder / ".lock", timeout=0):
             due, started = [number for number, path in enumerate(paths) if not path.exists()], time.monotonic()
             progress(f"{count - len(due)} of {count} replicates are already in {folder}")
-            for first in range(0, len(due), AT_ONCE):
-                batch = due[first : first + AT_ONCE]
-                for number, result in zip(batch, mapper(work, batch), strict=True):
-                    _write(paths[number], result)
-                left = len(due) - first - len(batch)
-                wait = timedelta(seconds=round((time.monotonic() - started) * left / (len(due) - left)))
-                progress(f"{count - left} of {count} replicates done" + f"; about {wait} left" * bool(left))
+            for done, (number, result) in enumerate(zip(due, mapper(work, due), strict=True), 1):
+                _write(paths[number], result)
+                if not (left := len(due) - done) or done % math.ceil(len(due) / MOST_REPORTS) == 0:
+                    wait = timedelta(seconds=round((time.monotonic() - started) * left / done))
+                    progress(f"{count - left} of {count} replicates done" + f"; about {wait} left" * bool(left))
     except Timeout:
         raise ForkpointError(f"another study is running in {folder}") from None
     return [_read(path) for path in paths]

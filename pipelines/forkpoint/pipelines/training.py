@@ -25,14 +25,14 @@ def train_regions(
     *,
     seed: int = 0,
     registry: Registry | None = None,
-    use_ray: bool = True,
+    use_ray: bool | None = None,
     progress: Progress = silent,
 ) -> tuple[Version, Bundle]:
     """Learn a model, log the run, and register its bundle as the next version of `name`."""
     check_name(name)
     config, registry = config or RegionsConfig(), registry or Registry()
     decisions = screened_decisions(table, config.features)
-    with chosen_mapper(use_ray) as mapper:
+    with chosen_mapper(use_ray, decisions.patients) as mapper:
         # A store that cannot be reached should fail now, not after the training.
         progress("Opening MLflow")
         _ = registry.store

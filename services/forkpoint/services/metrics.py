@@ -60,9 +60,13 @@ def exposing(port: int, security: Security) -> Iterator[None]:
                 super().handle()
 
         def do_GET(self) -> None:
-            is_admitted = security.admits(self.headers.get("Authorization"))
-            body = generate_latest() if is_admitted else b"send the header `Authorization: Bearer TOKEN`\n"
-            self.send_response(200 if is_admitted else 401)
+            if self.path == "/healthz":
+                status, body = 200, b"up\n"
+            elif security.admits(self.headers.get("Authorization")):
+                status, body = 200, generate_latest()
+            else:
+                status, body = 401, b"send the header `Authorization: Bearer TOKEN`\n"
+            self.send_response(status)
             self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
