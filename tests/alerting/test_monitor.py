@@ -152,6 +152,14 @@ def test_on_the_training_grid_the_bedside_sees_what_predict_does(ward):
     assert sorted(found) == sorted(expected) != []
 
 
+def test_on_the_grid_a_promotion_hides_no_later_move_to_a_worse_region():
+    rules = AlertRules(grid_only=True)
+    changed = [ModelChange("m/2", rules=rules), Tick(125 * MINUTE)]
+    messages = [ENTERING, Tick(121 * MINUTE), *changed, told(150, (150, "map", 45)), Tick(181 * MINUTE)]
+    alerts = entries_among(watching(rules=rules).process([Entry(FEED, "", messages)]).alerts)
+    assert [(it.model, it.guidance.region) for it in alerts] == [("m/1", 1), ("m/2", 2)]
+
+
 def test_a_replay_equals_its_slow_twin(ward):
     """The twin keeps no state: it works each moment out from all of the stay's events so far."""
     spec = spec_of()

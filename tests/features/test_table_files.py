@@ -4,8 +4,10 @@ import pytest
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.features import DecisionTable, Hypotension, Sepsis, decision_table, read_table, write_table
+from forkpoint.features.decisions import Decisions
 from forkpoint.regions import predict
 from support.models import plain_model
+from support.toy_ward import toy_ward
 
 CLEAN = "subject_id,time,action,died,followup,heart_rate\n007,0,None,0,24.5,80.25\n007,1,,0,24.5,\n8,0,drug,1,3,120\n"
 
@@ -96,3 +98,13 @@ def test_a_table_keeps_the_settings_that_made_it(ward, tmp_path, name, study):
 def test_a_model_refuses_a_table_whose_doses_mean_something_else(ward):
     with pytest.raises(ForkpointError, match="made with the study's vasopressors"):
         predict(plain_model(), decision_table(ward, Hypotension(vasopressors={"norepinephrine": 2})).frame)
+
+
+def test_a_table_that_holds_most_of_the_training_patients_cannot_judge_a_model():
+    trained = toy_ward(300, 0, 0)
+    source, others = Decisions.of(DecisionTable.of(trained), None).source, toy_ward(300, 1, 0)
+    DecisionTable.of(others).require_fit_to_judge(source)
+    with pytest.raises(ForkpointError, match="most of the patients"):
+        DecisionTable.of(
+            pd.concat([trained[30:], others.assign(subject_id=others["subject_id"] + 300)])
+        ).require_fit_to_judge(source)

@@ -12,7 +12,7 @@ import pytest
 from forkpoint.base.errors import ForkpointError, NotFoundError
 from forkpoint.registry.gates import Trial
 from forkpoint.registry.models import Registry
-from forkpoint.registry.promotion import RefusedError, promote, review, rollback
+from forkpoint.registry.promotion import RefusedError, mirrored_reviews, promote, review, rollback
 from forkpoint.registry.references import Alias, Version
 from forkpoint.registry.settings import Settings
 from forkpoint.services import Client
@@ -138,6 +138,28 @@ def test_a_veto_stands_until_its_author_lifts_it_and_goes_with_the_bundles_hash(
     for regions, who, reason in (([4], "a", "no region 4"), ([1], " ", "needs the clinician's name")):
         with pytest.raises(ForkpointError, match=reason):
             review(registry, first, regions, "approved", who)
+
+
+def test_another_alias_cannot_loosen_the_champions_terms(registry):
+    forced(registry, version := three_versions(registry)[0], with_advice=False)
+    forced(registry, version, "staging", for_patients=True)
+    assert (registry.standing(version).for_patients, bool(registry.standing(version).silenced)) == (False, True)
+
+
+def test_a_home_with_a_ledger_of_its_own_is_told_that_it_changes_nothing(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
+    version = promoted(Registry(), next(NAMES), plain_bundle())
+    review(other := Registry(Settings(home=tmp_path / "other")), version, [1], "vetoed", "A doctor")
+    for change in (mirrored_reviews, forced):
+        with pytest.raises(ForkpointError, match="another ledger"):
+            change(other, version)
+
+
+def test_a_number_that_mlflow_gives_out_again_does_not_replace_a_promoted_version(registry):
+    first = promoted(registry, name := next(NAMES), plain_bundle())
+    registry.store._client.delete_registered_model(name)
+    assert registry.register(name, plain_bundle(["both"] * 3), 0).number == 2
+    assert registry.load(first).model.regions[0].advice == "fluids"
 
 
 def test_with_mlflow_hung_a_restarted_stack_serves_takes_a_veto_and_rolls_back(server, home, monkeypatch):

@@ -56,8 +56,10 @@ def one_patient(now="10:30", concept="map"):
 @pytest.mark.parametrize("name", SERVICES)
 def test_each_is_its_own_process_on_loopback_with_health_and_reflection(stack, name):
     service, port = f"forkpoint.v1.{SERVICES[name]}", getattr(stack.ports, name)
-    [listener] = [c for c in stack.child(name).net_connections() if c.status == psutil.CONN_LISTEN]
-    assert (listener.laddr.ip.removeprefix("::ffff:"), listener.laddr.port) == ("127.0.0.1", port)
+    listeners = [c.laddr for c in stack.child(name).net_connections() if c.status == psutil.CONN_LISTEN]
+    assert {(ip.removeprefix("::ffff:"), at) for ip, at in listeners} == {
+        ("127.0.0.1", at) for at in (port, stack.metrics[name])
+    }
     with open_channel(f"127.0.0.1:{port}", stack.security) as channel:
         health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service))
         reflection = stack.stub(name, ServerReflectionStub).ServerReflectionInfo

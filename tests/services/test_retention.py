@@ -52,7 +52,7 @@ def test_a_subscriber_that_was_away_too_long_is_told_of_its_gap(client, redis_se
 
 
 def test_a_full_redis_refuses_producers_until_the_worker_has_drained_it(client, new_worker, redis_server, tmp_path):
-    running, now = new_worker(), ago(0)
+    now = ago(0)
     client.publish(entering())
     redis_server.client.config_set("maxmemory", redis_server.client.info()["used_memory"] + 2_000_000)
 
@@ -62,6 +62,7 @@ def test_a_full_redis_refuses_producers_until_the_worker_has_drained_it(client, 
 
     with pytest.raises(RetryError, match="is full"):
         flood()
+    running = new_worker()
     for _ in range(5):
         running.step()
     tidy(redis_server.client, tmp_path, Retention())

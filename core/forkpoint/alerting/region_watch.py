@@ -87,17 +87,16 @@ def _steps(
         now, is_first = track.presence, True
         for row in range(offsets[position], offsets[position + 1]):
             region, made = regions[row], list[Move]()
-            if row in passed_over and described.obstacles[obstacles[row]] != NOT_IN_ICU:
-                continue
             if is_first:
-                is_first = False
+                is_first = row in passed_over
                 if now.model != model:
                     now, made = adopted(now, model, region, risks)
                 if now.told and now.told[-1].silent and not rules.silent:
                     now = made_audible(now)
                 if (alert := now.open) and alert.advice and alert.revision < revision and region == now.region:
                     made.append(Move(REVISED, alert.episode, region, alert=alert))
-            if now.held or not region == now.region == now.seen:
+            counts = row not in passed_over or described.obstacles[obstacles[row]] == NOT_IN_ICU
+            if counts and (now.held or not region == now.region == now.seen):
                 now, stepped = step(now, times[row], region, described.obstacles[obstacles[row]], risks, rules)
                 made += stepped
             if made:

@@ -95,8 +95,9 @@ class ServedRegime:
         q_values, arm, reason = self.regime.rules[stage](features[:, : -len(GUARDED)])
         advice, why_not = np.array([*setting.actions, ""])[arm], np.array(REASONS, object)[reason]
         running, pressure, age = features[:, -len(GUARDED) :].T
-        if "map" in setting.inputs and reviewed[0] != APPROVED:
-            why_not[(advice == "none") & ~(pressure >= VERY_LOW_MAP)] = TOO_LOW_FOR_NOTHING
+        if reviewed[0] != APPROVED:
+            may_be_low = (pressure < VERY_LOW_MAP) | (np.isnan(pressure) & ("map" in setting.inputs))
+            why_not[(advice == "none") & may_be_low] = TOO_LOW_FOR_NOTHING
         if "vasopressors" in setting.actions and reviewed[0] != APPROVED:
             why_not[np.isin(advice, WITHOUT_VASOPRESSOR) & (running != 0)] = STOPS_VASOPRESSOR
         why_not[(arm >= 0) & ~(age < STALE_HOURS)] = STALE

@@ -112,7 +112,8 @@ class Decisions:
     @property
     def source(self) -> Source:
         usual = compress(self.names, np.isnan(self.features).mean(axis=0) < 1 - USUALLY)
-        return Source(fingerprint=self.table.fingerprint, columns=tuple(dict.fromkeys([*usual, *self.level_columns])))
+        columns = tuple(dict.fromkeys([*usual, *self.level_columns]))
+        return Source(fingerprint=self.table.fingerprint, sketch=self.table.sketch(columns), columns=columns)
 
     def column(self, name: str) -> Floats:
         return self.features[:, self.names.index(name)]

@@ -105,6 +105,8 @@ class Source(Record):
     """What a model keeps of its training table, to tell whether another is fit to evaluate it on."""
 
     fingerprint: str = ""
+    sketch: tuple[int, ...] = ()
+    """A few hashes of its rows, by which a table that holds most of them is known."""
     columns: tuple[str, ...] = ()
     """Those that were adjusted for, and not rarely measured."""
 

@@ -24,7 +24,12 @@ LABELS = ("subject_id", "stay_id", "action")
 NOT_FEATURES = (*LABELS, "time", "died", "followup")
 STUDY = "forkpoint_study"
 """A table made with other than the default settings has them in this column, since CSV has no other room for them."""
+SKETCH, SKETCH_FEATURES = 32, 8
 NUMERIC = (np.dtype(np.float64), np.dtype(np.int8))
+
+
+class TrainingDataError(ForkpointError):
+    """A model was to be judged on the very table that it learned from."""
 
 
 @dataclass(frozen=True)
@@ -114,21 +119,35 @@ class DecisionTable:
     @property
     def fingerprint(self) -> str:
         """Of who was treated how and how they fared. The order of rows and the features do not count."""
-        rows = self.frame[[name for name in ("subject_id", "time", "action", "died", "followup") if name in self.frame]]
+        return hashlib.sha256(np.sort(self._row_hashes(())).tobytes()).hexdigest()
+
+    def sketch(self, columns: Sequence[str]) -> tuple[int, ...]:
+        hashes = self._row_hashes(columns)
+        return tuple(np.unique(np.sort(hashes)[:SKETCH]).tolist())
+
+    def _row_hashes(self, columns: Sequence[str]) -> Ints:
+        features = [name for name in columns if self.frame[name].dtype in NUMERIC][:SKETCH_FEATURES]
+        rows = self.frame[
+            [it for it in ("subject_id", "time", "action", "died", "followup", *features) if it in self.frame]
+        ]
         numbers = dict.fromkeys(rows.columns.difference(list(LABELS)), np.float32)
-        hashes = pd.util.hash_pandas_object(rows.astype(numbers), index=False).to_numpy()
-        return hashlib.sha256(np.sort(hashes).tobytes()).hexdigest()
+        return np.asarray(pd.util.hash_pandas_object(rows.astype(numbers), index=False))
 
     def require_fit_to_judge(self, source: Source) -> None:
         """Refuse a table on which a model would look better or worse than it is."""
         if self.fingerprint == source.fingerprint:
-            raise ForkpointError("these are the patients that the model was trained on, which would flatter it")
+            raise TrainingDataError("these are the patients that the model was trained on, which would flatter it")
         for name in source.columns:
             if name not in self.frame or (self.spec is None and self.frame[name].isna().all()):
                 raise ForkpointError(
                     f"the table has no values of {name}, which training adjusted for; "
                     "without it an evaluation would be confounded"
                 )
+        hashes = self._row_hashes(source.columns)
+        if source.sketch and 2 * len(set(hashes[hashes <= max(source.sketch)].tolist()) & set(source.sketch)) > len(
+            source.sketch
+        ):
+            raise ForkpointError("it holds most of the patients that the model was trained on, which would flatter it")
 
     def matrix(self, names: Sequence[str], rows: Ints | None = None) -> Floats:
         """These features, as (rows, features)."""

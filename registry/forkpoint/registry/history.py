@@ -104,14 +104,13 @@ class History:
         return [review for review in self._last_words(bundle_hash) if review.verdict == VETOED]
 
     def standing(self, bundle_hash: str) -> Standing:
-        """A veto stands until whoever gave it approves. The terms are those of the bundle's last change of alias."""
+        """A veto stands until whoever gave it approves. Of the terms of the bundle's aliases, the strictest hold."""
         verdicts = {review.region: APPROVED for review in self._last_words(bundle_hash)}
         verdicts |= {review.region: VETOED for review in self.vetoes(bundle_hash)}
-        own = (it for it in reversed(self.changes) if it.bundle_hash == bundle_hash and it.alias.alias != CHALLENGER)
-        terms = next((change.grounds for change in own), Grounds())
-        return Standing(
-            self._mentions[bundle_hash], verdicts, terms.for_patients, "" if terms.with_advice else WITHOUT_ADVICE
-        )
+        own = [it for it in self.changes if it.bundle_hash == bundle_hash and it.alias.alias != CHALLENGER]
+        terms = [it.grounds for it in [it for it in own if self.last[it.alias] is it] or own[-1:]] or [Grounds()]
+        silenced = "" if all(it.with_advice for it in terms) else WITHOUT_ADVICE
+        return Standing(self._mentions[bundle_hash], verdicts, all(it.for_patients for it in terms), silenced)
 
     @cached_property
     def _mentions(self) -> Counter[str]:

@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock
 
-from forkpoint.base.errors import ForkpointError, require_format
+from forkpoint.base.errors import ForkpointError, RetryError, require_format
 from forkpoint.registry.history import Change, Grounds, History, Review, Verdict
 from forkpoint.registry.ledger_tables import ATTEMPTS, FORMAT, FORMAT_VERSION, PROMOTIONS, REVIEWS, SCHEMA
 from forkpoint.registry.references import Alias, Version
@@ -99,7 +99,7 @@ class Ledger:
                 yield connection
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).splitlines()[0]
-            raise ForkpointError(f"the promotion ledger cannot be used: {cause}") from None
+            raise RetryError(f"the promotion ledger cannot be used: {cause}") from None
 
 
 def _history(connection: sa.Connection) -> History:

@@ -134,6 +134,14 @@ class MlflowStore:
         with self._explained():
             self._client.set_model_version_tag(version.name, str(version.number), key, value[:LONGEST_PARAMETER])
 
+    def first_promotion(self, name: str, recorded: str | None = None) -> str | None:
+        """Its time, which tells one ledger from another. It is `recorded` now if MLflow has none."""
+        with self._explained():
+            found: str | None = self._client.get_registered_model(name).tags.get("first_promotion")
+            if recorded and not found:
+                self._client.set_registered_model_tag(name, "first_promotion", recorded)
+        return found
+
     def shown(self, name: str) -> dict[Alias, Version]:
         """The aliases as MLflow has them, which anyone can move there."""
         with self._explained():
@@ -153,6 +161,8 @@ class MlflowStore:
 
     def _find_experiment(self) -> str:
         if experiment := self._client.get_experiment_by_name(EXPERIMENT):
+            if experiment.lifecycle_stage == "deleted":
+                self._client.restore_experiment(experiment.experiment_id)
             return str(experiment.experiment_id)
         # A server has its own place for artifacts. A bare database would put them in the working folder.
         served = self.uri.startswith(("http:", "https:", "databricks"))

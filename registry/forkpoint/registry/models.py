@@ -125,6 +125,9 @@ class Registry:
     ) -> Version:
         """`files` makes what else to log with the run, once the version has its number."""
         version = self.store.register(check_name(name), bundle, seconds)
+        while self.ledger.history().promoted_hash(version) not in (None, bundle.hash):
+            # MLflow gives a number out again once its model has been deleted there.
+            version = self.store.register(name, bundle, seconds)
         self._keep(version, bundle)
         if files:
             self.store.attach(version, files(version))

@@ -69,6 +69,7 @@ def promote(
             tried = trial(bundle, None if previous == version else previous) if trial else Trial()
             checks += fitness(bundle, history.standing(bundle.hash), gates, tried, with_advice=with_advice)
     grounds = grounds.model_copy(update={"checks": tuple(checks)})
+    _require_one_ledger(registry, version.name, registry.store.first_promotion(version.name))
     if any(not check.passed and (check.gate in FIRM or not override) for check in checks):
         registry.ledger.refuse(target, version, grounds.model_copy(update={"kind": "refused"}))
         raise RefusedError(version, checks)
@@ -136,10 +137,25 @@ def mirrored_reviews(registry: Registry, version: Version) -> str:
     verdicts = registry.standing(version).verdicts
     words = ", ".join(f"{f'region {number}' if number else 'regime'} {verdicts[number]}" for number in sorted(verdicts))
     try:
-        registry.store.tag(version, "reviews", words or "none")
+        if (first := registry.store.first_promotion(version.name)) in (None, _first_promotion(registry, version.name)):
+            registry.store.tag(version, "reviews", words or "none")
     except ForkpointError as error:
         return NOT_SHOWN + str(error)
+    _require_one_ledger(registry, version.name, first)
     return ""
+
+
+def _first_promotion(registry: Registry, name: str) -> str | None:
+    return next((it.at for it in registry.ledger.history().changes if it.alias.name == name), None)
+
+
+def _require_one_ledger(registry: Registry, name: str, first: str | None) -> None:
+    """A second home, or another name for MLflow's server, has a ledger of its own that no stack follows."""
+    if first not in (None, _first_promotion(registry, name)):
+        raise ForkpointError(
+            f"this changes nothing that is served: {name} was promoted through another ledger. Use the same "
+            "FORKPOINT_LEDGER_URL, or the same home and MLFLOW_TRACKING_URI"
+        )
 
 
 def _mirrored(registry: Registry, alias: Alias) -> str:
@@ -147,6 +163,7 @@ def _mirrored(registry: Registry, alias: Alias) -> str:
     change = registry.ledger.history().last[alias]
     try:
         registry.store.mirror(alias, change.version)
+        registry.store.first_promotion(alias.name, _first_promotion(registry, alias.name))
         if change.version:
             how = "by override" if any(not check.passed for check in change.grounds.checks) else "passed"
             registry.store.tag(

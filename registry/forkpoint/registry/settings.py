@@ -98,7 +98,8 @@ class Settings(BaseSettings):
 
     def registry_folder(self, *parts: str) -> Path:
         """A folder for the MLflow store in use. `demo/3` in one store is not `demo/3` in another."""
-        store = hashlib.sha256(uri.encode()).hexdigest()[:12] if (uri := self.external_mlflow) else "local"
+        uri = re.sub(r"//[^/]*@", "//", self.external_mlflow or "").rstrip("/")
+        store = hashlib.sha256(uri.encode()).hexdigest()[:12] if uri else "local"
         return self.folder("registry", store, *parts)
 
 

@@ -51,11 +51,15 @@ class Complaints:
             log.warning("%s", complaint, extra=fields)
 
 
+def without_arguments(error: redis.RedisError) -> str:
+    """redis-py quotes a pipeline's failed command, and Redis one that it does not know."""
+    return str(error).rpartition("caused error: ")[2].partition(", with args")[0][:200]
+
+
 def cause_of(error: BaseException) -> str:
     """Of an unexpected error, only its type and place: its message could quote patient data."""
     if isinstance(error, ForkpointError | OSError):
         return str(error)
     if isinstance(error, redis.RedisError):
-        # Redis quotes the arguments of a command that it does not know.
-        return f"Redis: {str(error).partition(', with args')[0][:200]}"
+        return f"Redis: {without_arguments(error)}"
     return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -14,6 +14,7 @@ from redis.retry import Retry
 
 from forkpoint.base.errors import ForkpointError, RetryError, require_format
 from forkpoint.registry.settings import Settings, from_environment
+from forkpoint.services.logs import without_arguments
 from forkpoint.services.security import is_loopback
 
 FORMAT_VERSION = 2
@@ -109,7 +110,7 @@ def explained(url: str) -> Iterator[None]:
     except redis.AuthenticationError:
         raise ForkpointError(f"Redis at {public(url)} refused the password") from None
     except redis.RedisError as error:
-        raise RetryError(f"Redis at {public(url)} cannot be used: {error}") from None
+        raise RetryError(f"Redis at {public(url)} cannot be used: {without_arguments(error)}") from None
 
 
 def public(url: str) -> str:

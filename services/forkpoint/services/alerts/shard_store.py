@@ -71,7 +71,8 @@ class ShardStore:
         return [Shard(lane, number) for number in self._lease(keys, [self._worker, milliseconds])]
 
     def load(self, shard: Shard) -> Held:
-        together = self._client.pipeline()
+        # A full Redis 7.0 refuses even to read in a transaction. A commit's check of the cursor catches a torn read.
+        together = self._client.pipeline(transaction=False)
         together.hgetall(shard.key("progress"))
         together.hgetall(shard.key("stays"))
         progress, states = together.execute()

@@ -41,6 +41,11 @@ class Catalog:
     def serve(self, service: str, attach: Callable[[grpc.Server], None], port: int, stop: threading.Event) -> None:
         security = Security(self._registry.settings)
         self.load_promoted(fetch=False)
+        # A new replica that listened now would take calls from those that can answer them.
+        while self._registry.settings.external_mlflow and self._history.current and not self._loaded:
+            self.load_promoted()
+            if not self._loaded and stop.wait(POLL_SECONDS):
+                return
         with serving(service, attach, port, security):
             # Each has its own thread, so that an MLflow that hangs delays no veto.
             repeat("reading the ledger", POLL_SECONDS, self.read_ledger, stop)
@@ -72,10 +77,12 @@ class Catalog:
             self._history, self._read_at = history, time.monotonic()
 
     def load_promoted(self, *, fetch: bool = True) -> None:
-        """Keep every promoted version ready, and fetch those that were asked for in vain."""
+        """Keep ready every promoted version and what a rollback would bring, and fetch those asked for in vain."""
         now, missed = time.monotonic(), [self._missed.popleft() for _ in range(len(self._missed))]
         self._retry_at = {version: until for version, until in self._retry_at.items() if until > now}
-        for version in dict.fromkeys([*self._history.current.values(), *missed][-MOST_LOADED:]):
+        current = self._history.current
+        earlier = (it.version for alias in current for it in self._history.line(alias)[1:2] if it.version)
+        for version in list(dict.fromkeys([*reversed(current.values()), *missed, *earlier]))[:MOST_LOADED]:
             try:
                 if str(version) not in self._loaded and version not in self._retry_at:
                     self._load(version, fetch=fetch)

@@ -86,9 +86,10 @@ class Link:
                     raise
                 if time.monotonic() > self._deadline:
                     code, details = Code.DEADLINE_EXCEEDED, f"no answer in {self._seconds:g} s"
-                if code in (*BROKEN, Code.DEADLINE_EXCEEDED):
+                lacks_model = KINDS.get(code) is NotFoundError and len(self._stubs) > 1
+                if lacks_model or code in (*BROKEN, Code.DEADLINE_EXCEEDED):
                     self._stubs.append(self._stubs.pop(0))
-                if code not in BROKEN:
+                if not (lacks_model or code in BROKEN):
                     break
         finally:
             self._deadline = math.inf
