@@ -41,19 +41,25 @@ def regions(**settings):
 
 
 def cql(table, states, seed):
+    last = (table["time"] == table["followup"] - 1).to_numpy()
+    learner = fit_cql(
+        table.filter(like="x"), table["action"].to_numpy(), last * (1.0 - table["died"].to_numpy()), last, seed
+    )
+    return learner.predict(states.filter(like="x").to_numpy(np.float32)).astype(float)
+
+
+def fit_cql(features, actions, rewards, last, seed):
     import d3rlpy
     import structlog
 
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     d3rlpy.seed(seed)
-    last = (table["time"] == table["followup"] - 1).to_numpy()
-    observations, rewards = table.filter(like="x").to_numpy(np.float32), last * (1.0 - table["died"].to_numpy())
     learner = d3rlpy.algos.DiscreteCQLConfig(batch_size=256, learning_rate=3e-4, target_update_interval=500).create()
     learner.fit(
-        d3rlpy.dataset.MDPDataset(observations, table["action"].to_numpy(), rewards, last),
+        d3rlpy.dataset.MDPDataset(features.to_numpy(np.float32), actions, rewards, last),
         n_steps=CQL_STEPS,
         n_steps_per_epoch=CQL_STEPS,
         show_progress=False,
         logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
     )
-    return learner.predict(states.filter(like="x").to_numpy(np.float32)).astype(float)
+    return learner

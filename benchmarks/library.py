@@ -12,17 +12,17 @@ from forkpoint.regions.estimators import Policy, Trajectories, estimates
 from forkpoint.regions.evaluation import evaluate
 from forkpoint.regions.nuisance import cross_fit
 from forkpoint.truth import simulate_clinic
-from timing import header, row, seconds
+from timing import result, seconds
 
 DRAWS = 1000
 
 
 def measure(scratch):
-    header("Work", "Forkpoint", "Baseline", "Baseline / Forkpoint")
     count_neighbours([[0.0]], [0], [0], 1)
     for rows, radius in ((5000, 0.9), (100_000, 0.55), (100_000, 1.1)):
         compare_neighbours(rows, radius)
-    compare_bootstrap(3914)
+    for patients in (200, 3914):
+        compare_bootstrap(patients)
 
 
 def compare_bootstrap(patients):
@@ -45,8 +45,7 @@ def compare_bootstrap(patients):
             estimates(sums)
 
     ours, theirs = seconds(lambda: evaluate(decisions, nuisance, policies[0], DRAWS, 0), 3), seconds(loop)
-    work = f"`evaluate`, {patients:,} patients, {DRAWS:,} draws"
-    row(work, f"{ours:.3f} s", f"a loop over trajectories {theirs:.2f} s", f"{theirs / ours:.1f}")
+    result(f"The bootstrap, {DRAWS:,} draws", f"{patients:,} patients", ours, "a loop over trajectories", theirs)
 
 
 def compare_neighbours(rows, radius):
@@ -91,5 +90,4 @@ def compare_neighbours(rows, radius):
     # FAISS works in single precision, so it is not quite exact.
     assert all(np.array_equal(result, results[0]) for result in results[:-1])
     assert np.mean(results[-1] != results[0]) < 0.01
-    work = f"`count_neighbours`, {rows:,} rows, {results[0].sum(axis=1).mean():,.0f} neighbours each"
-    row(work, f"{ours:.2f} s", f"{name} {best:.2f} s", f"{best / ours:.1f}")
+    result("`count_neighbours`", f"{rows:,} rows, {results[0].sum(axis=1).mean():,.0f} near each", ours, name, best)

@@ -5,7 +5,7 @@ import time
 
 import duckdb
 
-from timing import forkpoint, header, row, seconds
+from timing import forkpoint, result, seconds
 
 PAPER_STAYS = 15_653
 CHART_ROWS_PER_STAY = 5000
@@ -16,25 +16,23 @@ VITAL_UNITS = "['mmHg', 'bpm', 'mmHg', 'mmHg', '%'][i % 5 + 1]"
 
 
 def measure(scratch):
-    header("Chart rows", "Files", "Share read", "`ingest`", "DuckDB's bare scan", "Ingest / scan")
     for rows, ending, share in ((500_000, "csv.gz", 0.17), *((50_000_000, *case) for case in LARGE_CASES)):
         write_mimic4(scratch / "source", rows, ending, share)
-        compare_ingest("mimic4", scratch, f"{rows:,}", f"MIMIC-IV, .{ending}", f"{share:.0%}")
+        compare_ingest("mimic4", scratch, f"{rows:,} rows, .{ending}, {share:.0%} mapped")
     write_plain(scratch / "source", 50_000_000)
-    compare_ingest("csv", scratch, "50,000,000", "plain cohort, .csv", "100%")
+    compare_ingest("csv", scratch, "50,000,000 rows, .csv, 100% mapped")
 
-    header("Stays", "Rows", "`decision_table`", "Vectorised pandas", "pandas / Forkpoint")
     for stays in (200, PAPER_STAYS, 4 * PAPER_STAYS):
         compare_features(stays)
 
 
-def compare_ingest(kind, scratch, *labels):
+def compare_ingest(kind, scratch, size):
     started = time.perf_counter()
     memory = forkpoint("ingest", kind, scratch / "source", "--out", scratch / "cohort")
     ours, files = time.perf_counter() - started, list((scratch / "source").rglob("*.csv*"))
     with connection() as database:
         scan = seconds(lambda: [database.read_csv(str(path)).max("COLUMNS(*)").fetchall() for path in files])
-    row(*labels, f"{ours:.1f} s, {memory:.1f} GB", f"{scan:.1f} s", f"{ours / scan:.2f}")
+    result(f"`ingest {kind}`", size, ours, "DuckDB's bare scan", scan, more=f", {memory:.1f} GB")
     for folder in ("source", "cohort"):
         shutil.rmtree(scratch / folder)
 
@@ -49,10 +47,9 @@ def compare_features(stays):
     cohort = simulate_icu(stays, seed=13)
     ours, theirs = decision_table(cohort).frame, pandas_table(cohort)
     pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, atol=1e-6)
-    rows = len(ours)
     del ours, theirs
     fast, slow = seconds(lambda: decision_table(cohort), 3), seconds(lambda: pandas_table(cohort), 3)
-    row(f"{stays:,}", f"{rows:,}", f"{fast:.3f} s", f"{slow:.2f} s", f"{slow / fast:.1f}")
+    result("`decision_table`", f"{stays:,} stays", fast, "vectorised pandas", slow)
 
 
 def connection():

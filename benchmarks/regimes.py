@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from forkpoint.relive import Forest
 from forkpoint.relive.autoencoders import BATCH, LEARNING_RATE, Autoencoders
 from forkpoint.relive.context import UNITS
-from timing import header, row
+from timing import result
 
 FORESTS = (
     (500, 6, {"n_estimators": 250, "max_features": 2, "min_samples_split": 33}),
@@ -22,12 +22,10 @@ COVARIATES, STEPS, LENGTH = 13, 600, 10
 
 
 def measure(scratch):
-    header("Fit and predict", "Threads", "`Forest`", "scikit-learn", "Ratio", "Squared error, ours / theirs")
     Forest(2).fit(np.eye(9), np.arange(9)).predict(np.eye(9))
     for rows, width, settings in FORESTS:
         for threads in (1, 2)[: 1 + (rows == 8000)]:
             compare_forests(rows, width, settings, threads)
-    header("Autoencoders", "Stacked", "One `nn.LSTM` pair at a time", "Ratio", "Mean loss, ours / theirs")
     compare_autoencoders()
 
 
@@ -44,8 +42,15 @@ def compare_forests(rows, width, settings, threads):
         return time.perf_counter() - started, error
 
     (ours, error), (theirs, their_error) = sorted(run(Forest) for _ in range(3))[1], run(RandomForestRegressor)
-    work = f"{rows:,} × {width}, " + ", ".join(f"`{key}={value}`" for key, value in settings.items())  # noqa: RUF001
-    row(work, threads, f"{ours:.3f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}", f"{error / their_error:.3f}")
+    size = f"{rows:,} by {width}, {settings['n_estimators']} trees" + ", 2 threads" * (threads > 1)
+    result(
+        "`Forest`, fit and predict",
+        size,
+        ours,
+        "scikit-learn",
+        theirs,
+        more=f", {error / their_error:.2f} of its error",
+    )
 
 
 def compare_autoencoders():
@@ -61,8 +66,15 @@ def compare_autoencoders():
     ours, loss, started = time.perf_counter() - started, stack.losses(series).mean(), time.perf_counter()
     their_loss = np.mean([one_pair(series[:, covariate], STEPS) for covariate in range(COVARIATES)])
     theirs = time.perf_counter() - started
-    work = f"{COVARIATES} covariates, {LENGTH} values, {STEPS} steps"
-    row(work, f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}", f"{loss / their_loss:.2f}")
+    size = f"{COVARIATES} covariates, {STEPS} steps"
+    result(
+        "Autoencoders",
+        size,
+        ours,
+        "one `nn.LSTM` pair at a time",
+        theirs,
+        more=f", {loss / their_loss:.2f} of its loss",
+    )
 
 
 def one_pair(series, steps):

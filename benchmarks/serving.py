@@ -17,8 +17,12 @@ import pandas as pd
 from forkpoint.registry.models import Registry
 from forkpoint.services import Client, Event, Stays
 from forkpoint.services.ports import HOST, claimable
+from forkpoint.services.rpc.channels import open_channel
+from forkpoint.services.security import Security
+from forkpoint.services.stack.local import find_stack
+from forkpoint.v1 import policy_pb2, policy_pb2_grpc
 from stream import entering
-from timing import SIZES, champion, header, repeats_for, row, seconds, stack
+from timing import SIZES, champion, forkpoint, repeats_for, result, seconds, stack
 
 ROOT = Path(__file__).parents[1]
 MLSERVER = Path(sys.prefix) / "mlserver/bin/python"
@@ -33,6 +37,7 @@ def measure(scratch):
         compare_steps(client, str(version), bundle, np.ascontiguousarray(rows.iloc[:, 2:], float), scratch)
         with mlflow_server(registry, version) as connection:
             compare_decisions(client, connection, rows)
+        time_advice(registry, scratch)
 
 
 def compare_steps(client, version, bundle, matrix, scratch):
@@ -42,25 +47,21 @@ def compare_steps(client, version, bundle, matrix, scratch):
     command = [MLSERVER, ROOT / "benchmarks/mlserver_peer.py", scratch, *map(str, claimable({"a": 0, "b": 0}).values())]
     peer = json.loads(subprocess.check_output(command, env=env))
     assert peer["regions"] == client.assign(version, matrix).region.tolist()
-    header("Step", "Rows", "Forkpoint", "Tuned MLServer", "MLServer / Forkpoint")
     for size in SIZES:
         found = client.assign(version, batch := matrix[:size])
         steps = {"Region assignment": (client.assign, batch), "Policy lookup": (client.look_up, found)}
         for (name, (call, given)), theirs in zip(steps.items(), peer["seconds"][str(size)], strict=True):
-            compared(
-                name, size, seconds(lambda call=call, given=given: call(version, given), repeats_for(size)), theirs
+            result(
+                name,
+                f"{size:,} rows",
+                seconds(lambda call=call, given=given: call(version, given), repeats_for(size)),
+                "tuned MLServer",
+                theirs,
             )
 
 
 def compare_decisions(client, connection, rows):
     """Each side starts from a DataFrame, or for one patient from Python values, and ends with the answers in memory."""
-    header(
-        "Whole decision",
-        "Patients",
-        "Forkpoint, from events",
-        "`mlflow models serve`, from features",
-        "MLflow / Forkpoint",
-    )
     for size in SIZES:
 
         def ask_mlflow(batch=rows[:size]):
@@ -75,11 +76,24 @@ def compare_decisions(client, connection, rows):
             return client.decide(events, at=at) if size == 1 else client.decide_batch(Stays.from_frame(frame), at=at)
 
         assert len(ask_mlflow()) == size
-        compared("Three services", size, seconds(ask, repeats_for(size)), seconds(ask_mlflow, repeats_for(size)))
+        ours, theirs = (seconds(it, repeats_for(size)) for it in (ask, ask_mlflow))
+        result("A decision by all three services", f"{size:,} patients", ours, "`mlflow models serve`", theirs)
 
 
-def compared(name, size, ours, theirs):
-    row(name, f"{size:,}", f"{1000 * ours:.2f} ms", f"{1000 * theirs:.2f} ms", f"{theirs / ours:.1f}")
+def time_advice(registry, scratch):
+    forkpoint("simulate", "icu", "--study=sepsis", "--patients=4000", "--seed=23", "--out", scratch / "septic")
+    forkpoint("train", "relive", scratch / "septic", "--name=sepsis")
+    security, (low, high, _) = (
+        Security(registry.settings),
+        registry.load(registry.resolve("sepsis/1")).regime.rules[5].familiar,
+    )
+    with open_channel(security.address(find_stack(registry.settings).ports.policy), security) as channel:
+        policy = policy_pb2_grpc.PolicyServiceStub(channel)
+        for size in SIZES[:2]:
+            matrix = np.random.default_rng(0).uniform([*low, 0, 60, 0], [*high, 1, 90, 1], (size, len(low) + 3))
+            request = policy_pb2.AdviseRequest(model="sepsis/1", stage=5, matrix=matrix.tobytes())
+            taken = seconds(lambda it=request: policy.Advise(it, metadata=[("authorization", security.header)]), 101)
+            result("A regime's advice", f"{size:,} rows", taken)
 
 
 @contextmanager

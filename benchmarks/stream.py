@@ -14,7 +14,7 @@ from forkpoint.services.alerts.decision_log import log_folder, spool
 from forkpoint.services.alerts.keys import LIVE, connect, shards_of
 from forkpoint.services.alerts.shard_store import serving_in
 from forkpoint.services.stack.local import find_redis
-from timing import champion, header, row, seconds, stack
+from timing import champion, result, seconds, stack
 
 STAYS = 500
 
@@ -22,18 +22,14 @@ STAYS = 500
 def measure(scratch):
     registry = Registry()
     champion(registry, 16_000, seed=12)
-    header("Live stream, through the Python client", "Result")
     with stack("m") as process, Client(simulated=True) as client, connect(find_redis(registry.settings)) as store:
         alerts = (alert for _, alert in client.subscribe("$") if alert["kind"] == "entered")
         client.publish(entering("first"))
         next(alerts)
         times = [seconds(lambda n=n: client.publish(entering(f"s{n}")) or next(alerts)) for n in range(STAYS)]
-        row("Event to alert, on an idle stack", spread(times))
-        row("Event to alert, at 2,000 events/s in calls of 4", spread(under_load(client, alerts)))
-        row(
-            "200,000 events for 500 stays, in calls of 500",
-            f"{200_000 / flood(client, store, 'heart_rate'):,.0f} events/s",
-        )
+        result("Event to alert", "an idle stack", spread(times))
+        result("Event to alert", "2,000 events/s in calls of 4", spread(under_load(client, alerts)))
+        result("Events, each evaluated", "500 stays, calls of 500", flood(client, store, "heart_rate"), per=200_000)
         time_changes(registry, client, store)
         time_long_stays(client, store)
         weigh_memory(registry, client, store, process)
@@ -51,7 +47,7 @@ def entering(stay, hours=3):
 
 
 def spread(times):
-    return "median {:.1f} ms, 99th percentile {:.1f} ms".format(*1000 * np.quantile(times, [0.5, 0.99]))
+    return "median {:.1f} ms, p99 {:.1f} ms".format(*1000 * np.quantile(times, [0.5, 0.99]))
 
 
 def monitors(stop):
@@ -103,13 +99,10 @@ def time_changes(registry, client, store):
 
     version = champion(registry, 4000, seed=13, promoted=False)[0]
     promote(registry, version, override="a benchmark")
-    row(
-        "From a promotion until all 500 stays are under it",
-        f"{seconds(lambda: until(lambda: everywhere(version))):.1f} s",
-    )
+    result("A promotion, until all are under it", "500 stays", seconds(lambda: until(lambda: everywhere(version))))
     review(registry, version, range(1, len(registry.load(version).model.regions) + 1), "vetoed", "a benchmark")
     taken = seconds(lambda: until(lambda: client.decide(entering("x")).guidance.review == "vetoed"))
-    row("From a veto until it is served", f"{taken:.1f} s")
+    result("A veto, until it is served", "", taken)
 
 
 def time_long_stays(client, store):
@@ -127,7 +120,11 @@ def time_long_stays(client, store):
                 client.publish(events[first : first + 5000])
         drained(store)
         found.append(np.median([flood(client, store, "heart_rate", stays, 1) for _ in range(200)]))
-    row("One event for each of 16 stays of 12 hours, 5 days, 25 days", ", ".join(f"{1000 * it:.1f} ms" for it in found))
+    result(
+        "One event for each of 16 stays",
+        "stays of 12 hours, 5 days, 25 days",
+        ", ".join(f"{1000 * it:.1f} ms" for it in found),
+    )
 
 
 def weigh_memory(registry, client, store, process):
@@ -135,7 +132,7 @@ def weigh_memory(registry, client, store, process):
     children = {
         name: it for name in ("features", "regions", "policy", "alerts") for it in running if name in it.cmdline()
     }
-    for million in (1, 2, 3):
+    for million in (1, 2):
         for ward in range(200):
             now, stays = datetime.now(UTC), [f"m{million}-{ward}-{n}" for n in range(50)]
             events = [Event(stay, "admission", 1, now - timedelta(hours=2)) for stay in stays]
@@ -147,7 +144,8 @@ def weigh_memory(registry, client, store, process):
         sizes = {name: child.memory_info().rss for name, child in children.items()} | {
             "Redis": store.info()["used_memory"]
         }
-        row(
-            f"Memory after {million} million events through {10_000 * million:,} stays",
+        result(
+            "Memory",
+            f"after {million} million events, {10_000 * million:,} stays",
             ", ".join(f"{name} {size / 1e6:.0f} MB" for name, size in sizes.items()),
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 FORKPOINT = Path(sys.executable).parent / "forkpoint"
 SIZES = (1, 256, 10_000)
+RESULTS = []
 
 
 def repeats_for(size):
@@ -41,10 +42,22 @@ def seconds(work, repeats=1):
 
 
 def forkpoint(*arguments):
-    """Run the command, and return the peak memory of its main process in GB."""
-    with subprocess.Popen(
-        [FORKPOINT, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
+    return run([FORKPOINT, *arguments])
+
+
+def peer(*arguments):
+    return [sys.executable, Path(__file__).with_name("peers.py"), *map(str, arguments)]
+
+
+def command(work, size, arguments, baseline="", other=None):
+    started, memory = time.perf_counter(), forkpoint(*arguments)
+    ours = time.perf_counter() - started
+    result(work, size, ours, baseline, other and seconds(lambda: run(other)), more=f", {memory:.1f} GB")
+
+
+def run(words):
+    """It returns the peak memory of the main process in GB."""
+    with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         errors = process.stderr.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -67,7 +80,20 @@ def stack(model):
 
 
 def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print(line := f"| {' | '.join(map(str, cells))} |", flush=True)
+    return line
+
+
+def result(work, size, ours, baseline="", theirs=None, *, per=None, more=""):
+    """Times are in seconds, and are shown as rates if they are `per` a count. `ours` may be words."""
+
+    def shown(time):
+        if isinstance(time, str) or per:
+            return f"{per / time:,.0f}/s" if per else time
+        return f"{time:.1f} s" if time >= 1 else f"{1000 * time:.{2 if time < 0.01 else 0}f} ms"
+
+    compared = [f"{baseline}: {shown(theirs)}", f"{theirs / ours:.1f}"] if theirs else ["", ""]
+    RESULTS.append(row(work, size, shown(ours) + more, *compared))
 
 
 def header(*titles):
