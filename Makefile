@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench protos setup redis
+.PHONY: demo test lint bench protos reference setup redis
 
 demo: setup
 	$(BIN)/forkpoint demo
@@ -19,10 +19,13 @@ lint: $(VENV)/installed
 bench: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(PYTHON) -m venv --upgrade-deps $(VENV)/mlserver && $(VENV)/mlserver/bin/pip install --quiet mlserver==1.7.0 numba
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py --write docs/performance.md
 
 protos: $(VENV)/installed
 	$(BIN)/python scripts/generate_stubs.py protos
+
+reference: $(VENV)/installed
+	$(BIN)/python scripts/generate_reference.py > docs/commands.md
 
 setup: $(VENV)/installed redis
 
@@ -30,6 +33,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Forkpoint needs Python 3.11 or later; try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q core protos registry pipelines services cli
 	touch $@
 
 redis: $(VENV)/installed

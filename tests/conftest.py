@@ -1,6 +1,8 @@
+import os
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from forkpoint.cohort import simulate_icu
@@ -56,11 +58,14 @@ def trained_home(tmp_path_factory):
     """A home, not to be changed, whose icu/1 is champion and has advice. icu/2 has none."""
     from forkpoint.pipelines.training import train_regions
 
-    registry = Registry(Settings(home=tmp_path_factory.mktemp("trained") / "home"))
-    for patients in (16_000, 300):
-        train_regions(decision_table(simulate_icu(patients, seed=1)), "icu", registry=registry, use_ray=False)
-    promote(registry, registry.resolve("icu/1"), override="a test")
-    return registry.settings.home
+    base = tmp_path_factory.getbasetemp()
+    home = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
+    with FileLock(home.with_suffix(".lock")):
+        if not (registry := Registry(Settings(home=home))).aliases():
+            for patients in (16_000, 300):
+                train_regions(decision_table(simulate_icu(patients, seed=1)), "icu", registry=registry, use_ray=False)
+            promote(registry, registry.resolve("icu/1"), override="a test")
+    return home
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,11 @@ def test_from_simulation_to_prediction(tmp_path):
     assert (trained["version"], len(trained["regions"])) == (1, 2)
     assert "no version of m is champion" in refusal("predict", "m@champion", cohort, "--out", out)
     assert "m/1 is m@champion" in forkpoint("models", "promote", "m/1", "--override=a test").stdout
-    assert reported("models", "show", "m@champion") == {**trained, "aliases": ["champion"]}
+    assert reported("models", "show", "m@champion") == trained | {
+        "aliases": ["champion"],
+        "review_revision": 1,
+        "mlflow_discrepancies": [],
+    }
     assert [model["aliases"] for model in reported("models", "list")["models"]] == [["champion"]]
 
     shuffled = (
@@ -140,9 +144,8 @@ def test_evaluate_on_held_out_patients_and_on_new_ones(tmp_path):
     assert (held_out["patients"], new["patients"]) == (750, 3000)
     assert list(new["policies"]) == ["learned", "clinicians", "always:drug", "always:wait"]
     assert all(it["low"] <= it["value"] <= it["high"] for it in [*new["policies"].values(), new["gain"]])
-    assert reported("evaluate", "m/1", tmp_path / "1.csv", "--no-ray") == new
+    assert reported("evaluate", "m/1", tmp_path / "1.csv", "--ray") == new
     assert re.search(r"per-decision WIS.*Clinicians did as advised", forkpoint("evaluate", "m/1").stdout, re.DOTALL)
-    assert "that the model was trained on" in refusal("evaluate", "m/1", tmp_path / "0.csv")
 
 
 def test_the_paper_preset_trains_says_that_it_holds_patients_and_raises_alerts(ward_folder, tmp_path):

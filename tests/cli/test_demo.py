@@ -14,11 +14,18 @@ import pandas as pd
 import pytest
 
 from forkpoint.services.stack.own_redis import find_server
-from support.processes import FORKPOINT, by_id, eventually, forkpoint, of_kind, processes_of, reported
-
-ROOT = Path(__file__).parents[2]
-# A network of its own, with only loopback: even a faulty run cannot reach anything.
-SEALED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+from support.processes import (
+    FORKPOINT,
+    ROOT,
+    by_id,
+    eventually,
+    forkpoint,
+    of_kind,
+    processes_of,
+    program,
+    reported,
+    sealed,
+)
 
 
 def test_real_records_end_as_alerts_that_equal_offline_replay(mimic_demo, tmp_path, home):
@@ -39,10 +46,8 @@ def test_real_records_end_as_alerts_that_equal_offline_replay(mimic_demo, tmp_pa
 
 
 def test_nothing_connects_or_listens_beyond_loopback(ward_folder, tmp_path):
-    if not all(map(shutil.which, ["strace", "unshare", "ip"])) or subprocess.run([*SEALED, "true"]).returncode:
-        pytest.skip("needs strace, ip, and leave to make a network namespace")
     trace = [
-        "strace",
+        program("strace"),
         "-f",
         "-qq",
         "--seccomp-bpf",
@@ -54,7 +59,8 @@ def test_nothing_connects_or_listens_beyond_loopback(ward_folder, tmp_path):
     # Without CI's and pytest's variables, which would turn MLflow's telemetry off for us.
     bare = ["env", "-i", f"HOME={tmp_path}", f"PATH={Path(find_server()).parent}:/usr/bin:/bin"]
     assert (
-        "entered a region" in forkpoint("demo", "--once", "--data", ward_folder, prefix=[*SEALED, *trace, *bare]).stdout
+        "entered a region"
+        in forkpoint("demo", "--once", "--data", ward_folder, prefix=[*sealed(), *trace, *bare]).stdout
     )
     calls = (tmp_path / "trace").read_text()
     addresses = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls)

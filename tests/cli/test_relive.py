@@ -20,7 +20,7 @@ def test_from_simulation_to_prediction(tmp_path):
         assert list(found["policies"]) == ["learned", "clinicians", "always:none", "always:treat"]
         assert (found["patients"], found["gain"]["low"] > 0) == (patients, True)
         assert found["policies"]["clinicians"]["value"] == pytest.approx(31.6, abs=3)
-    assert "would flatter it" in refusal("evaluate", "r/1", table)
+    assert reported("evaluate", "r/1", table) == reported("evaluate", "r/1")
 
     forkpoint("predict", "r/1", table, "--out", out)
     rows, answers = pd.read_csv(table), pd.read_csv(out)

@@ -52,7 +52,7 @@ def demo(
         progress(f"Simulating {TRAINING_PATIENTS:,} patients to learn from, and a ward of others")
         cohort, ward = simulate_icu(TRAINING_PATIENTS, seed=1), simulate_icu(stays or REPLAYED_PATIENTS, seed=2)
     progress("Computing features")
-    version, bundle = train_regions(decision_table(cohort), NAME, registry=registry, progress=progress)
+    version, bundle = train_regions(decision_table(cohort), NAME, registry=registry, use_ray=True, progress=progress)
     try:
         promote(registry, version)
     except RefusedError as refusal:

@@ -16,6 +16,10 @@ CohortFolder: TypeAlias = Annotated[Path, typer.Argument(metavar="COHORT", help=
 NewCohort: TypeAlias = Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")]
 OutFile: TypeAlias = Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file to write.")]
 Config: TypeAlias = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; see docs/config.md.")]
+LargeOnRay: TypeAlias = Annotated[
+    bool | None,
+    typer.Option("--ray/--no-ray", help="By default, Ray is used from 5,000 patients, or with RAY_ADDRESS."),
+]
 OnRay: TypeAlias = Annotated[
     bool, typer.Option("--ray/--no-ray", help="Run parallel work on Ray. The numbers are the same without.")
 ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from forkpoint.base.errors import ForkpointError
-from forkpoint.cli.options import AsJson, Config, Data, Model, NewName, OnRay, OutFile, RelivePreset, Seed
+from forkpoint.cli.options import AsJson, Config, Data, LargeOnRay, Model, NewName, OutFile, RelivePreset, Seed
 from forkpoint.cli.output import progress, say, say_json
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def train_regions(
     ] = None,
     config: Config = None,
     seed: Seed = 0,
-    ray: OnRay = True,
+    ray: LargeOnRay = None,
     as_json: AsJson = False,
 ) -> None:
     """Find where clinicians differ, and which choice did better there."""
@@ -73,7 +73,7 @@ def evaluate(
         Path | None, typer.Argument(metavar="[DATA]", help="New patients. By default, those that training held out.")
     ] = None,
     seed: Seed = 0,
-    ray: OnRay = True,
+    ray: LargeOnRay = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the value of the model, the clinicians and each static policy."""
@@ -88,9 +88,14 @@ def evaluate(
     manifest, about = bundle.manifest, {"model": str(version), "data": data and str(data)}
     evaluation = manifest.model.evaluation if manifest.method == "regions" else manifest.model.findings.evaluation
     if data:
+        from forkpoint.features.table import TrainingDataError
         from forkpoint.pipelines.evaluating import evaluate_bundle
 
-        evaluation = evaluate_bundle(bundle, data, seed=seed, use_ray=ray, progress=progress)
+        try:
+            evaluation = evaluate_bundle(bundle, data, seed=seed, use_ray=ray, progress=progress)
+        except TrainingDataError:
+            progress(f"{version} was trained on {data}, so only the patients that were held out can judge it")
+            data = about["data"] = None
     if evaluation is None:
         raise ForkpointError(f"{version} had too few patients to hold any out; give DATA to evaluate it on")
     whom = f"patients of {data}" if data else "held-out patients"
