@@ -92,10 +92,14 @@ def connection(port, token):
 
 
 def admit(web, numbers):
-    from support.gateway import hypotensive
+    from forkpoint.services import Client
+    from stream import entering
+    from support.feeds import ago
 
-    for number in numbers:
-        web("/fhir", json.dumps(hypotensive(f"p{number}", 56)).encode())
+    with Client() as client:
+        for stay in (f"p{number}" for number in numbers):
+            web("/fhir", json.dumps(messages.encounter(ago(180), patient=stay)).encode())
+            client.publish(entering(stay)[1:])
 
 
 def monitor_message(number):

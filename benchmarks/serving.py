@@ -53,7 +53,7 @@ def compare_steps(client, version, bundle, matrix, scratch):
         for (name, (call, given)), theirs in zip(steps.items(), peer["seconds"][str(size)], strict=True):
             result(
                 name,
-                f"{size:,} rows",
+                f"{size:,} at once",
                 seconds(lambda call=call, given=given: call(version, given), repeats_for(size)),
                 "tuned MLServer",
                 theirs,
@@ -77,7 +77,7 @@ def compare_decisions(client, connection, rows):
 
         assert len(ask_mlflow()) == size
         ours, theirs = (seconds(it, repeats_for(size)) for it in (ask, ask_mlflow))
-        result("A decision by all three services", f"{size:,} patients", ours, "`mlflow models serve`", theirs)
+        result("A decision by all three services", f"{size:,} at once", ours, "`mlflow models serve`", theirs)
 
 
 def time_advice(registry, scratch):
@@ -93,7 +93,7 @@ def time_advice(registry, scratch):
             matrix = np.random.default_rng(0).uniform([*low, 0, 60, 0], [*high, 1, 90, 1], (size, len(low) + 3))
             request = policy_pb2.AdviseRequest(model="sepsis/1", stage=5, matrix=matrix.tobytes())
             taken = seconds(lambda it=request: policy.Advise(it, metadata=[("authorization", security.header)]), 101)
-            result("A regime's advice", f"{size:,} rows", taken)
+            result("A regime's advice", f"{size:,} at once", taken)
 
 
 @contextmanager

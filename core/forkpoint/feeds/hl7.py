@@ -193,6 +193,8 @@ def _codes_in(segment: Segment, field: int) -> tuple[Code, Code]:
 
 
 def _value(obx: Segment) -> float:
+    if NUMBER.fullmatch(obx.raw(5)):
+        return float(obx.raw(5))
     [first, *others] = obx.repeats(5)
     if others:
         raise RefusalError("value", "it has several values")

@@ -10,18 +10,20 @@ from forkpoint.feeds.reports import RefusalError
 LARGEST_MESSAGE = 1 << 20
 MOST_SEGMENTS = 5000
 TIME = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)?(\.\d{1,6})?([+-]\d\d[0-5]\d)?", re.ASCII)
+PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]+")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Segment:
-    __slots__ = ("_fields", "_marks", "name")
+    __slots__ = ("_fields", "_is_plain", "_marks", "name")
 
     def __init__(self, line: str, marks: str) -> None:
         """`marks` separate fields, components and repeats, escape, and separate subcomponents."""
         self._fields, self._marks = line.split(marks[0]), marks
         self.name = self._fields[0]
         if self.name == "MSH":
-            self._fields.insert(1, marks[0])
+            self._fields[1:2], line = [marks[0], ""], line[8:]
+        self._is_plain = not (marks[2] in line or marks[3] in line or marks[4] in line or '"' in line)
 
     def raw(self, field: int) -> str:
         return self._fields[field] if field < len(self._fields) else ""
@@ -36,17 +38,21 @@ class Segment:
         return (self._components(self.raw(field).partition(self._marks[2])[0]) + [""] * count)[:count]
 
     def __getitem__(self, field: int) -> str:
+        if self._is_plain:
+            return self._fields[field].partition(self._marks[1])[0].strip() if field < len(self._fields) else ""
         return self.parts(field, 1)[0]
 
     def _components(self, text: str) -> list[str]:
-        parts, escape, within = text.split(self._marks[1]), self._marks[3], self._marks[4]
-        if within in text or escape in text or " " in text or '"' in text:
-            return [self._plain(part.partition(within)[0]) for part in parts]
-        return parts
+        parts = text.split(self._marks[1])
+        if self._is_plain:
+            return list(map(str.strip, parts)) if " " in text else parts
+        return [self._plain(part.partition(self._marks[4])[0]) for part in parts]
 
     def _plain(self, text: str) -> str:
+        if self._marks[3] not in text:
+            return "" if text == '""' else text.strip()
         escape, meant = re.escape(self._marks[3]), dict(zip("FSRET", self._marks, strict=True))
-        return "" if text == '""' else re.sub(f"{escape}([FSRET]){escape}", lambda found: meant[found[1]], text).strip()
+        return re.sub(f"{escape}([FSRET]){escape}", lambda found: meant[found[1]], text).strip()
 
 
 def segments_of(data: bytes) -> list[Segment]:
@@ -58,7 +64,7 @@ def segments_of(data: bytes) -> list[Segment]:
     if len(lines) > MOST_SEGMENTS:
         raise RefusalError("size", f"the message has over {MOST_SEGMENTS:,} segments")
     marks = data[3:8].decode("latin-1")
-    if not data.startswith(b"MSH") or len(set(marks)) != 5 or not re.fullmatch(r"[!-/:-@\[-`{-~]+", marks):
+    if not data.startswith(b"MSH") or len(set(marks)) != 5 or not PUNCTUATION.fullmatch(marks):
         raise RefusalError("malformed", "it does not begin with an MSH segment and its five separators")
     encoding = "latin-1" if Segment(lines[0].decode("latin-1"), marks)[18].startswith("8859") else "utf-8"
     return [Segment(line.decode(encoding, "replace"), marks) for line in lines]
@@ -91,6 +97,11 @@ def microseconds(when: datetime) -> int:
 
 
 def offset_of(text: str) -> tzinfo | None:
-    if not (found := re.search(r"([+-])([01]\d)([0-5]\d)$", text, re.ASCII)):
+    return _offset(text[-5:])
+
+
+@lru_cache(maxsize=256)
+def _offset(text: str) -> tzinfo | None:
+    if not (found := re.fullmatch(r"([+-])([01]\d)([0-5]\d)", text, re.ASCII)):
         return None
     return timezone(int(f"{found[1]}1") * timedelta(hours=int(found[2]), minutes=int(found[3])))

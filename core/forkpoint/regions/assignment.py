@@ -1,8 +1,8 @@
 """Which region a patient is in. Training, evaluation, `predict` and serving all ask here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from forkpoint.regions.model import RegionModel
 UNMEASURED = "a value that a rule needs is not measured"
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(NamedTuple):
     """For each row."""
 
     region: Ints
@@ -31,19 +30,23 @@ class Assigner:
         scope = model.spec.scope if model.spec else ()
         self.obstacles, self._width, self._atlas = obstacles_of(model), len(model.inputs), model.atlas
         rules = [() if model.atlas else region.rule for region in model.regions]
-        self._matcher = _Matcher([it.condition for it in scope], model.familiar, rules, model.inputs)
+        self._matcher = _Matcher(
+            [(it.condition, self.obstacles.index(it.otherwise or "")) for it in scope],
+            model.familiar,
+            rules,
+            model.inputs,
+        )
         self._atlas_columns = [model.inputs.index(name) for name in model.atlas.names] if model.atlas else []
-        self._scope_obstacle = np.array([self.obstacles.index(r.otherwise or "") for r in scope] + [0])
         self._advice = np.array([-1] + [model.actions.index(r.advice) if r.advice else -1 for r in model.regions])
 
     def assign(self, features: Floats) -> Assignment:
         """`features` is (rows, the model's inputs), with NaN for what was not measured."""
         if features.ndim != 2 or features.shape[1] != self._width:
             raise ForkpointError(f"the model needs {self._width} features in each row")
-        first_failure, region, unmeasured, unfamiliar = self._matcher(features)
+        region = (found := self._matcher(features))[0]
         if self._atlas and len(in_scope := np.flatnonzero(region)):
             region[in_scope] = self._atlas.regions_of(features[in_scope][:, self._atlas_columns])
-        return Assignment(region, self._scope_obstacle[first_failure] + unmeasured, unfamiliar > 0)
+        return Assignment(region, found[1], found[2].astype(bool))
 
     def advised(self, assignment: Assignment) -> Ints:
         """The position of the advised action among the model's, or -1 where the model defers."""
@@ -56,18 +59,21 @@ def obstacles_of(model: RegionModel) -> tuple[str, ...]:
 
 def rule_met(rules: Sequence[Sequence[Condition]], names: Sequence[str], features: Floats) -> Ints:
     """For rows that are known to be in scope, the position of the rule that each meets, or -1."""
-    return np.asarray(_Matcher([], (), rules, names)(features)[1] - 1)
+    return np.asarray(_Matcher([], (), rules, names)(features)[0] - 1)
 
 
 class _Matcher:
     def __init__(
         self,
-        scope: Sequence[Condition],
+        scope: Sequence[tuple[Condition, int]],
         familiar: Sequence[Condition],
         rules: Sequence[Sequence[Condition]],
         inputs: Sequence[str],
     ) -> None:
-        groups, self._scope = [*([it] for it in scope), familiar, *rules], len(scope)
+        groups, self._scope = (
+            [*([it] for it, _ in scope), familiar, *rules],
+            np.array([it for _, it in scope], np.int64),
+        )
         flat = [condition for group in groups for condition in group]
         low, high = np.array([it.bounds for it in flat], float).reshape(-1, 2).T.copy()
         columns, needed = (
@@ -78,8 +84,8 @@ class _Matcher:
 
     def __call__(self, features: Floats) -> Ints:
         # One kind of array means one compiled version of the loop.
-        rows = np.ascontiguousarray(features, np.float64).view()
-        rows.flags.writeable = False
+        if (rows := np.ascontiguousarray(features, np.float64)).flags.writeable:
+            (rows := rows.view()).flags.writeable = False
         return self._match(rows, *self._groups, self._scope)
 
     @cached_property

@@ -10,16 +10,18 @@ PASSES, UNKNOWN, FAILS = range(3)
 
 
 @compiled
-def match(features: Floats, starts: Ints, column: Ints, low: Floats, high: Floats, needed: Flags, scope: int) -> Ints:
+def match(
+    features: Floats, starts: Ints, column: Ints, low: Floats, high: Floats, needed: Flags, obstacles: Ints
+) -> Ints:
     """Each group's conditions lie between two `starts`. A missing value fails only those for which it is `needed`.
 
-    The first `scope` groups must all pass, the next says what is familiar, and the rest are rules. It returns
-    (4, rows): the first of the scope that fails, or else `scope`; the first rule that passes, from 1; whether none does
-    but one is unknown; and whether one does but the row is unfamiliar.
+    The first groups are the scope, each with its obstacle. The next says what is familiar, and the rest are rules. It
+    returns (3, rows): the first rule that passes, from 1; the obstacle, or 1 if no rule passes but one is unknown;
+    and whether a rule passes but the row is unfamiliar.
     """
-    found = np.zeros((4, len(features)), np.int64)
+    found, scope = np.zeros((3, len(features)), np.int64), len(obstacles)
     for row in range(len(features)):
-        found[0, row], unknown, is_familiar = scope, False, True
+        is_familiar = True
         for group in range(len(starts) - 1):
             verdict = PASSES
             for condition in range(starts[group], starts[group + 1]):
@@ -30,14 +32,13 @@ def match(features: Floats, starts: Ints, column: Ints, low: Floats, high: Float
                 if needed[condition] and np.isnan(value):
                     verdict = UNKNOWN
             if group < scope and verdict != PASSES:
-                found[0, row] = group
+                found[1, row] = obstacles[group]
                 break
             if group == scope:
                 is_familiar = verdict == PASSES
             elif group > scope and verdict == PASSES:
-                found[1, row], found[3, row], unknown = group - scope, not is_familiar, False
+                found[0, row], found[1, row], found[2, row] = group - scope, 0, not is_familiar
                 break
-            elif group > scope:
-                unknown |= verdict == UNKNOWN
-        found[2, row] = unknown
+            elif group > scope and verdict == UNKNOWN:
+                found[1, row] = 1
     return found

@@ -1,6 +1,7 @@
 """What a process counts, and the listener that Prometheus scrapes. No label holds an id or a caller's text."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -34,12 +35,29 @@ ALERT_SECONDS = Histogram(
 REFUSALS = Counter("forkpoint_refusals", "Messages, or parts of them, that were refused", ["source", "reason"])
 UNMAPPED = Counter("forkpoint_unmapped", "Observations and drugs whose code is not in the map", ["source"])
 DELIVERIES = Counter("forkpoint_webhook_deliveries", "Attempts to deliver an alert", ["webhook", "result"])
+MOST_UNCOUNTED = 64
+_uncounted = deque[tuple[str, str, float]]()
 
 
 def count_call(method: str, code: str, seconds: float) -> None:
-    calls, durations = _series(method, code)
-    calls.inc()
-    durations.observe(seconds)
+    """It is added in later, so that no reply waits for that."""
+    _uncounted.append((method, code, seconds))
+    if len(_uncounted) > MOST_UNCOUNTED:
+        _count_calls()
+
+
+def scraped() -> bytes:
+    _count_calls()
+    return generate_latest()
+
+
+def _count_calls() -> None:
+    with suppress(IndexError):
+        while True:
+            method, code, seconds = _uncounted.popleft()
+            calls, durations = _series(method, code)
+            calls.inc()
+            durations.observe(seconds)
 
 
 @cache
@@ -63,7 +81,7 @@ def exposing(port: int, security: Security) -> Iterator[None]:
             if self.path == "/healthz":
                 status, body = 200, b"up\n"
             elif security.admits(self.headers.get("Authorization")):
-                status, body = 200, generate_latest()
+                status, body = 200, scraped()
             else:
                 status, body = 401, b"send the header `Authorization: Bearer TOKEN`\n"
             self.send_response(status)

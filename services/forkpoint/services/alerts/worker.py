@@ -29,6 +29,7 @@ from forkpoint.services.logs import Complaints, cause_of, log
 
 ENTRIES_PER_BATCH = 256
 WAIT_SECONDS = 0.25
+SHORTEST_ROUND = 0.006
 CHORES_SECONDS = 0.5
 TICK_SECONDS = 15.0
 REUSED = "it begins a stay that has ended, and was ignored; give a new stay a new id"
@@ -76,12 +77,16 @@ class Worker:
             return
         shards = {shard.key("events"): shard for shard in self._held}
         cursors = {key: self._held[shard].cursor for key, shard in shards.items()}
-        groups: dict[tuple[str, int], dict[Shard, list[StreamEntry]]] = {}
-        for key, entries in read_streams(self._client, cursors, ENTRIES_PER_BATCH, WAIT_SECONDS).items():
+        began, groups = time.monotonic(), dict[tuple[str, int], dict[Shard, list[StreamEntry]]]()
+        found = read_streams(self._client, cursors, ENTRIES_PER_BATCH, WAIT_SECONDS)
+        for key, entries in found.items():
             most = self._suspects.get(shard := shards[key])
             groups.setdefault((shard.lane, shard.number if most else -1), {})[shard] = entries[:most]
         for (lane, _), raw in sorted(groups.items()):
             self._attempt(lane, raw)
+        # A round costs much the same for one entry as for ten, so a steady trickle is taken in fewer, fuller ones.
+        if sum(map(len, found.values())) > 1:
+            time.sleep(max(0, began + SHORTEST_ROUND - time.monotonic()))
 
     def _attempt(self, lane: str, raw: dict[Shard, list[StreamEntry]]) -> None:
         held, request_id = {shard: self._held.pop(shard) for shard in raw}, self._decider.begin()

@@ -10,7 +10,8 @@ import redis
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from fastapi.telemetry import TelemetryConfig
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from forkpoint.base.errors import ForkpointError, LimitError, NotFoundError, RetryError
@@ -78,8 +79,9 @@ class Doorkeeper:
 
 
 def application(routers: Sequence[APIRouter], security: Security) -> ASGIApp:
-    # FastAPI's own pages of documentation load their scripts from the internet.
-    app = FastAPI(title="Forkpoint", version=version("forkpoint"), docs_url=None, redoc_url=None)
+    # FastAPI's own pages of documentation load scripts from the internet, and its traces would name patients.
+    silent: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+    app = FastAPI(title="Forkpoint", version=version("forkpoint"), docs_url=None, redoc_url=None, telemetry=silent)
     for router in routers:
         app.include_router(router)
 
@@ -96,7 +98,7 @@ def application(routers: Sequence[APIRouter], security: Security) -> ASGIApp:
 
     @app.get("/metrics", tags=["monitoring"], response_class=Response)
     def scrape() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(metrics.scraped(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -23,6 +23,7 @@ from forkpoint.services.alerts.keys import LIVE, SOURCES, Shard, explained
 TEST = Feed("test", simulated=True)
 KEPT_SECONDS = 90 * 86_400
 MOST_CACHED, MOST_TOGETHER, EVENTS_PER_ENTRY, ATTEMPTS = 50_000, 512, 20_000, 20
+MOST_INLINE, QUICK_SECONDS = 32, 0.005
 CLOCK_ERROR = 15 * MINUTE
 RECORDS = TypeAdapter(Patient)
 NOBODY = RECORDS.dump_json(Patient())
@@ -41,6 +42,7 @@ class Intake:
         self._cache: dict[str, bytes] = {}
         self._waiting: list[_Waiting] = []
         self._writer, self._writing = ThreadPoolExecutor(1), False
+        self._is_quick = False
 
     def submit(self, source: str, reading: Reading) -> "asyncio.Future[None]":
         """It is done once the reports are on Redis's disk, and fails with a `RetryError` if they may not be."""
@@ -57,17 +59,21 @@ class Intake:
     def _write_next(self) -> None:
         group, self._waiting = self._waiting[:MOST_TOGETHER], self._waiting[MOST_TOGETHER:]
         self._writing = bool(group)
-        if group:
+        if len(group) == 1 and self._is_quick and len(group[0].reports) <= MOST_INLINE:
+            # For a lone sender, handing so little to a thread would take longer than writing it.
+            self._settle(group, self._write(group))
+        elif group:
             written = asyncio.get_running_loop().run_in_executor(self._writer, self._write, group)
-            written.add_done_callback(partial(self._settle, group))
+            written.add_done_callback(lambda _: self._settle(group, written.result()))
 
-    def _settle(self, group: list[_Waiting], written: "asyncio.Future[list[Exception | None]]") -> None:
-        for waiting, error in zip(group, written.result(), strict=True):
+    def _settle(self, group: list[_Waiting], errors: list[Exception | None]) -> None:
+        for waiting, error in zip(group, errors, strict=True):
             if not waiting.stored.done():
                 waiting.stored.set_exception(error) if error else waiting.stored.set_result(None)
-        self._write_next()
+        asyncio.get_running_loop().call_soon(self._write_next)
 
     def _write(self, group: list[_Waiting]) -> list[Exception | None]:
+        started = time.monotonic()
         try:
             with explained(self._url):
                 if any(self._attempt(group) for _ in range(ATTEMPTS)):
@@ -77,6 +83,8 @@ class Intake:
             if len(group) == 1 or isinstance(error, RetryError):
                 return [error] * len(group)
             return [error for waiting in group for error in self._write([waiting])]
+        finally:
+            self._is_quick = len(group) == 1 and time.monotonic() - started < QUICK_SECONDS
 
     def _attempt(self, group: list[_Waiting]) -> bool:
         seen: dict[str, tuple[bytes, Patient]] = {}
@@ -90,15 +98,15 @@ class Intake:
         clock, commands = int(1e6 * time.time()), list[str | bytes | int]()
         entries: dict[tuple[Feed, Shard], list[Message]] = {}
         for waiting in group:
-            for feed in (self.feed, TEST):
-                reports = (it for it in waiting.reports if it.is_test == (feed == TEST))
+            for is_test in {it.is_test for it in waiting.reports}:
+                feed, reports = TEST if is_test else self.feed, (it for it in waiting.reports if it.is_test == is_test)
                 for message in _joined(told for it in reports for told in messages_of(it, partial(find, feed), clock)):
                     entries.setdefault((feed, Shard.of(LIVE, message.stay_id)), []).append(message)
         for (feed, shard), messages in entries.items():
             for data in _encoded(feed, messages):
                 commands += ["XADD", shard.key("events"), "*", codec.FIELD, data]
         for source in {it.source for it in group if any(not report.is_test for report in it.reports)}:
-            commands += ["HSET", SOURCES, source, int(time.time()), ""]
+            commands += ["HSET", SOURCES, source, clock // 10**6, ""]
         now = {
             key: b"" if (dumped := RECORDS.dump_json(patient)) == NOBODY else dumped
             for key, (_, patient) in seen.items()

@@ -7,7 +7,6 @@ import secrets
 import time
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from forkpoint.base.errors import RetryError
 from forkpoint.base.records import MINUTE
@@ -94,7 +93,7 @@ class MllpListener:
         started, header, source, reading = time.perf_counter(), NO_HEADER, "hl7", Reading()
         stored: asyncio.Future[None] | None = None
         try:
-            header = segments_of(data.lstrip()[:2000].splitlines()[0] if data.strip() else b"")[0]
+            header = segments_of(data.lstrip()[:2000].partition(b"\r")[0])[0]
             sender = self._config.sender(header[3], header[4])
             if sender is None or not any(peer in network for network in sender.addresses):
                 raise RefusalError("sender", "this sender is not among [[gateway.senders]], or not from this address")
@@ -138,10 +137,10 @@ def acknowledgement(header: Segment, result: str, errors: Sequence[LeftOut]) -> 
     level = "C" if (header[15], header[16]) == ("AL", "NE") else "A"
     route = "|".join(_escaped(header[field]) for field in (5, 6, 3, 4))
     kind, version = f"ACK^{_escaped(header.parts(9, 2)[1])}^ACK", _escaped(header[12]) or "2.5"
-    mode = _escaped(header[11]) or "P"
+    mode, now = _escaped(header[11]) or "P", time.strftime("%Y%m%d%H%M%S+0000", time.gmtime())
     texts = [_escaped(f"{it.place}: {it.why}") for it in errors[:MOST_ERRORS]]
     lines = [
-        f"MSH|^~\\&|{route}|{datetime.now(UTC):%Y%m%d%H%M%S}+0000||{kind}|{secrets.token_hex(8)}|{mode}|{version}",
+        f"MSH|^~\\&|{route}|{now}||{kind}|{secrets.token_hex(8)}|{mode}|{version}",
         "|".join([f"MSA|{level}{result}", _escaped(header[10]), *texts[:1]]),
         *(
             f"ERR|||{ERROR_CODES.get(it.reason, '207^Application internal error')}^HL70357|E||||{text}"
@@ -157,4 +156,4 @@ _ESCAPES = {ord(mark): f"\\{letter}\\" for mark, letter in zip("|^~\\&", "FSRET"
 
 
 def _escaped(text: str) -> str:
-    return text[:400].translate(_ESCAPES)
+    return text[:400] if text.isalnum() else text[:400].translate(_ESCAPES)

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 
 import redis
 import uvicorn
+import uvloop
 from prometheus_client import REGISTRY
 from starlette.types import ASGIApp
 
@@ -63,7 +64,7 @@ def serve(registry: Registry, url: str, ports: Ports, stop: threading.Event, *, 
             [api(client, board, book, news), cds_hooks(board, book, intake), fhir_api(intake, codes, config)], security
         )
         log.info("the gateway is on %s, and MLLP on %s", *(joined(*it.getsockname()[:2]) for it in (web, hl7)))
-        asyncio.run(_listen(app, MllpListener(intake, codes, config), web, hl7, security, book, news, stop))
+        uvloop.run(_listen(app, MllpListener(intake, codes, config), web, hl7, security, book, news, stop))
         for thread, courier in zip(deliveries, couriers.values(), strict=True):
             thread.join()
             with suppress(redis.RedisError):

@@ -45,6 +45,9 @@ class Guard(grpc.ServerInterceptor):
             return handler
 
         def unary(request: Any, context: grpc.ServicerContext) -> Any:
+            if context.time_remaining() == 0:
+                _record(method, request, grpc.StatusCode.DEADLINE_EXCEEDED, time.perf_counter())
+                context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call began")
             return _answer(method, partial(handler.unary_unary, request, context), request, context)
 
         def subscription(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
@@ -75,9 +78,6 @@ class Guard(grpc.ServerInterceptor):
 
 def _answer(method: str, work: Callable[[], Any], request: Any, context: grpc.ServicerContext) -> Any:
     started = time.perf_counter()
-    if context.time_remaining() == 0:
-        _record(method, request, grpc.StatusCode.DEADLINE_EXCEEDED, started)
-        context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call began")
     try:
         reply = work()
     except Exception as error:

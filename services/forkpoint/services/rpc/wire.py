@@ -78,12 +78,12 @@ def description_from(reply: regions_pb2.DescribeResponse) -> Description:
 
 
 def assignment_to(found: Assignment) -> bytes:
-    return np.array([found.region, found.obstacle, found.unfamiliar], "<i2").T.tobytes()
+    return np.array(found, "<i2").tobytes("F")
 
 
 def assignment_from(data: bytes) -> Assignment:
-    region, obstacle, unfamiliar = np.frombuffer(data, "<i2").reshape(-1, 3).T.astype(np.int64, "C")
-    return Assignment(region, obstacle, unfamiliar > 0)
+    values = np.frombuffer(data, "<i2").astype(np.int64)
+    return Assignment(values[::3], values[1::3], values[2::3].astype(bool))
 
 
 @lru_cache(maxsize=4096)
