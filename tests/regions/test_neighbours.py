@@ -4,6 +4,9 @@ import pytest
 from forkpoint.base.errors import ForkpointError
 from forkpoint.regions import count_neighbours
 from forkpoint.regions.kernel import learn_kernel
+from forkpoint.regions.neighbours import NeighbourIndex
+from forkpoint.regions.paper.choices import Choices
+from forkpoint.regions.paper.nearest import nearest
 
 
 def slow_counts(points, actions, stays, radius):
@@ -43,3 +46,26 @@ def test_the_kernel_weighs_the_features_that_decide_the_action():
     points = np.random.default_rng(0).normal(size=(4000, 6))
     weights = learn_kernel(points, (points[:, 0] * points[:, 1] > 0).astype(int), seed=0)
     assert weights[:2].min() > 5 * weights[2:].max()
+
+
+@pytest.mark.parametrize(("rows", "width"), [(5, 1), (70, 3), (3000, 20)])
+def test_the_nearest_rows_are_those_of_a_full_search(rows, width):
+    random = np.random.default_rng(rows)
+    points, asked = (random.normal(size=(count, width)).round(1) for count in (rows, 200))
+    asked[0] = 1e30
+    found = nearest(NeighbourIndex(points, np.zeros(rows, int), np.arange(rows), 1), asked, 5)
+    distances = ((asked[:, None] - points) ** 2).sum(axis=2)
+    np.testing.assert_allclose(np.take_along_axis(distances, found, 1), np.sort(distances)[:, :5])
+    assert all(len(set(it)) == 5 for it in found)
+
+
+@pytest.mark.parametrize("radius", [0.1, 0.6, 9])
+def test_a_thinned_first_count_changes_no_decision_point(radius):
+    random = np.random.default_rng(0)
+    points, action, stay = (
+        random.normal(size=(3000, 2)),
+        random.choice(3, 3000, p=[0.7, 0.2, 0.1]),
+        np.arange(3000) // 3,
+    )
+    expected = (NeighbourIndex(points, action, stay, 3).count(points, radius) >= 3).sum(axis=1) >= 2
+    assert (Choices(points, action, stay).faced(points, radius, 3) == expected).all()

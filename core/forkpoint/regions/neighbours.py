@@ -5,6 +5,7 @@ skips every block whose box is out of reach, and measures its distance to a whol
 single precision cannot decide are measured again in double.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ def count_neighbours(points: ArrayLike, actions: ArrayLike, stays: ArrayLike, ra
     return index.count(points, radius, stays, index.order)
 
 
-class _Blocks(NamedTuple):
+class Blocks(NamedTuple):
     """The last block is filled up with repeats of a real row, which add no stay."""
 
     exact: Floats  # (rows, features)
@@ -57,22 +58,21 @@ class NeighbourIndex:
 
     def __init__(self, points: Floats, actions: Ints, stays: Ints, width: int) -> None:
         self._centre, self._width = np.median(points[:: len(points) // 1000 + 1], axis=0), width
-        self._scale = float(np.abs(points - self._centre).max()) or 1.0
+        self.scale = float(np.abs(points - self._centre).max()) or 1.0
         self.order = _kd_order(points)
         padded = np.append(self.order, np.repeat(self.order[-1], -len(points) % LANES))
-        rough = np.ascontiguousarray(self._rough(points[padded]).reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1))
+        rough = np.ascontiguousarray(self.rough(points[padded]).reshape(-1, LANES, points.shape[1]).transpose(0, 2, 1))
         count = int(stays.max()) + 1
         pair = (actions.astype(np.int64) * count + stays)[padded].astype(np.uint32)
-        self._blocks = _Blocks(points[padded], rough, rough.min(axis=2), rough.max(axis=2), pair, count)
+        self.blocks = Blocks(points[padded], rough, rough.min(axis=2), rough.max(axis=2), pair, count)
 
     def count(self, points: Floats, radius: float, own: Ints | None = None, order: Ints | None = None) -> Ints:
         """For any points. Each leaves out its `own` stay. `order` is their k-d order, if that is known."""
-        order = _kd_order(points) if order is None else order
         own = np.full(len(points), NO_STAY) if own is None else own.astype(np.int64)
-        counts, reach = np.zeros((len(points), self._width), np.int64), min(radius / self._scale, 1e15)
+        counts, reach = np.zeros((len(points), self._width), np.int64), min(radius / self.scale, 1e15)
 
         def count_part(rows: Ints) -> None:
-            rough, found = self._rough(points[rows]), np.zeros((len(rows), self._width), np.int64)
+            rough, found = self.rough(points[rows]), np.zeros((len(rows), self._width), np.int64)
             # Rounding moves both points, and each term of the sum, by a part in ten million.
             slack = (
                 ROUNDING * (2 * np.linalg.norm(rough.astype(np.float64), axis=1) + (points.shape[1] + 8) * reach)
@@ -80,14 +80,20 @@ class NeighbourIndex:
             )
             inner, outer = np.where(reach > slack, (reach - slack) ** 2, -1), (reach + slack) ** 2
             limits = np.array([inner, outer], np.float32)
-            _count(self._blocks, points[rows], rough, limits, float(radius) ** 2, own[rows], found)
+            _count(self.blocks, points[rows], rough, limits, float(radius) ** 2, own[rows], found)
             counts[rows] = found
 
-        list(map_ahead(count_part, np.split(order, range(ROWS_PER_TASK, len(order), ROWS_PER_TASK))))
+        in_parts(count_part, points, order)
         return counts
 
-    def _rough(self, points: Floats) -> NDArray[np.float32]:
-        return np.asarray(((points - self._centre) / self._scale).clip(-1e17, 1e17), np.float32)
+    def rough(self, points: Floats) -> NDArray[np.float32]:
+        return np.asarray(((points - self._centre) / self.scale).clip(-1e17, 1e17), np.float32)
+
+
+def in_parts(work: Callable[[Ints], None], points: Floats, order: Ints | None = None) -> None:
+    """For each part of the rows, in k-d order, on a few cores."""
+    order = _kd_order(points) if order is None else order
+    list(map_ahead(work, np.split(order, range(ROWS_PER_TASK, len(order), ROWS_PER_TASK))))
 
 
 def _kd_order(points: Floats) -> Ints:
@@ -107,7 +113,7 @@ def _kd_order(points: Floats) -> Ints:
 
 @compiled
 def _count(
-    blocks: _Blocks,
+    blocks: Blocks,
     exact: Floats,
     rough: NDArray[np.float32],
     limits: NDArray[np.float32],

@@ -12,9 +12,8 @@ import numpy as np
 from forkpoint.base.records import Floats, Ints, Record
 
 if TYPE_CHECKING:
-    from scipy.spatial import KDTree
-
     from forkpoint.regions.neighbours import NeighbourIndex
+    from forkpoint.regions.paper.choices import Choices
 
 VOTERS = 5
 
@@ -63,27 +62,33 @@ class Atlas(Record):
 
     def regions_of(self, features: Floats) -> Ints:
         """A row with two allowed actions is a decision point, and takes the region of most of its five nearest."""
+        from forkpoint.regions.paper.nearest import nearest
+
         points = scaled(self.scales, features)
-        index, tree, regions = self._unpacked
-        counts = index.count(points * self.weights, self.radius)
-        found, rows = np.zeros(len(points), np.int64), np.flatnonzero((counts >= self.least_patients).sum(axis=1) >= 2)
-        if len(rows) and len(regions):
-            votes = regions[tree.query(points[rows], list(range(1, min(VOTERS, len(regions)) + 1)))[1]]
+        choices, voters, regions = self._unpacked
+        found, rows = (
+            np.zeros(len(points), np.int64),
+            np.flatnonzero(choices.faced(points * self.weights, self.radius, self.least_patients)),
+        )
+        if len(rows) and voters:
+            votes = regions[nearest(voters, points[rows], min(VOTERS, len(regions)))]
             # A tie goes to the nearer.
             found[rows] = votes[np.arange(len(rows)), (votes[:, :, None] == votes[:, None]).sum(axis=2).argmax(axis=1)]
         return found
 
     @cached_property
-    def _unpacked(self) -> tuple["NeighbourIndex", "KDTree", Ints]:
-        """Only this kind of model needs SciPy and Numba to assign a region."""
-        from scipy.spatial import KDTree
-
+    def _unpacked(self) -> tuple["Choices", "NeighbourIndex | None", Ints]:
+        """Only this kind of model needs these to assign a region."""
         from forkpoint.regions.neighbours import NeighbourIndex
+        from forkpoint.regions.paper.choices import Choices
 
         table = np.frombuffer(zlib.decompress(base64.b64decode(self.rows)), "<f4").reshape(len(self.names) + 3, -1)
         points, (action, stay, region) = table[:-3].T.astype(np.float64), table[-3:].astype(np.int64)
-        index = NeighbourIndex(np.ascontiguousarray(points * self.weights), action, stay, int(action.max()) + 1)
-        return index, KDTree(points[region > 0]), region[region > 0]
+        choices = Choices(np.ascontiguousarray(points * self.weights), action, stay)
+        voters = (
+            NeighbourIndex(points[placed], action[placed], stay[placed], 0) if (placed := region > 0).any() else None
+        )
+        return choices, voters, region[placed]
 
 
 def scaled(scales: tuple[Scale, ...], features: Floats) -> Floats:

@@ -16,8 +16,8 @@ from forkpoint.regions.kernel import AS_PUBLISHED, learn_kernel
 from forkpoint.regions.learned import Learned
 from forkpoint.regions.mdp import estimate_mdp, plan
 from forkpoint.regions.model import Region, RegionModel, naming
-from forkpoint.regions.neighbours import NeighbourIndex
 from forkpoint.regions.paper.atlas import Atlas, Scale, scaled
+from forkpoint.regions.paper.choices import Choices
 from forkpoint.regions.paper.clusters import cluster_points
 from forkpoint.regions.paper.sampling import published_values
 from forkpoint.regions.paper.search import search_thresholds
@@ -53,10 +53,8 @@ def learn_as_published(
 
     progress("Searching for the thresholds, and counting neighbours")
     thresholds = search_thresholds(weighted, training, config, random)
-    counts = NeighbourIndex(weighted, training.action, training.stay, len(training.labels)).count(
-        weighted, thresholds.radius
-    )
-    decision_points = np.flatnonzero((counts >= thresholds.least_patients).sum(axis=1) >= 2)
+    choices = Choices(weighted, training.action, training.stay)
+    decision_points = np.flatnonzero(choices.faced(weighted, thresholds.radius, thresholds.least_patients))
 
     progress(f"Clustering {len(decision_points):,} decision points")
     clusters = cluster_points(points, training, decision_points, config.max_regions, seed)
