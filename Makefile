@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench protos reference setup redis
+.PHONY: demo test test-lowest lint bench protos reference setup redis
 
 demo: setup
 	$(BIN)/forkpoint demo
 
 test: setup
 	$(BIN)/pytest -n 2
+
+test-lowest: setup
+	$(PYTHON) -m venv $(VENV)/lowest
+	sed -n '/^dependencies/,/^]/s/ *"\([a-z_-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest.txt
+	$(VENV)/lowest/bin/pip install --quiet --constraint $(VENV)/lowest.txt --editable '.[dev]'
+	PATH="$$PATH:$(abspath $(BIN))" $(VENV)/lowest/bin/pytest -n 2
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

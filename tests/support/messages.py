@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from forkpoint.alerting.amendments import standing
-from forkpoint.features.events import EVENT
+from forkpoint.features.events import EVENT, concept_names
 from forkpoint.feeds.config import FeedConfig
 from forkpoint.feeds.files import check_file
-from forkpoint.services.alerts.codec import concept_names
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 LOINC, UCUM, RXNORM = "http://loinc.org", "http://unitsofmeasure.org", "http://www.nlm.nih.gov/research/umls/rxnorm"

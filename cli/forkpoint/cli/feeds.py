@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forkpoint.base.moments import as_datetime
 from forkpoint.cli.options import AsJson, Site
 from forkpoint.cli.output import say, say_counts, say_json, say_table, warn
 
@@ -57,10 +57,10 @@ def check_feed(
 
 def _event(message: "StayMessage", row: "EventRow") -> dict[str, object]:
     from forkpoint.cohort.concepts import catalogue
-    from forkpoint.services.alerts.codec import concept_names
+    from forkpoint.features.events import concept_names
 
     time, known, value, concept, flags = row
-    when = [(datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=it)).isoformat() for it in (time, known)]
+    when = [as_datetime(it).isoformat() for it in (time, known)]
     return {
         "stay_id": message.stay_id,
         "concept": (name := concept_names()[concept]),

@@ -116,7 +116,7 @@ def _options(
 
 def main() -> None:
     # Commands import large libraries and make millions of short-lived tuples, and hardly any cycles.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     # Being told to stop, or losing the terminal, cleans up as Ctrl-C does. `nohup` keeps its meaning.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -131,3 +131,6 @@ def main() -> None:
         message = f"{error.filename2 or error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
         warn(message)
         sys.exit(USER_ERROR)
+    finally:
+        # Otherwise Python would spend up to two seconds collecting its libraries' objects on the way out.
+        gc.freeze()

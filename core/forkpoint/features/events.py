@@ -7,7 +7,7 @@ are batched can change a feature, and a state means the same to every model.
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import Flags, Floats, Ints, offsets_of
+from forkpoint.cohort.concepts import catalogue
 
 EVENT = np.dtype([("time", "<i8"), ("known", "<i8"), ("value", "<f8"), ("concept", "<u4"), ("secondary", "<u4")])
 Events: TypeAlias = NDArray[np.void]
@@ -78,3 +79,8 @@ def unpack_states(states: Sequence[bytes]) -> tuple[Events, Ints]:
 def pack_states(events: Events, offsets: Ints) -> list[bytes]:
     packed = events.tobytes()
     return [STATE_HEADER + packed[start:end] for start, end in pairwise((offsets * EVENT.itemsize).tolist())]
+
+
+@cache
+def concept_names() -> dict[int, str]:
+    return {concept_id(name): name for name in catalogue().concepts}

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,13 +16,12 @@ from forkpoint.feeds import fhir_shapes as shapes
 from forkpoint.feeds.codes import Code, Codes
 from forkpoint.feeds.config import FeedConfig
 from forkpoint.feeds.drugs import Dose, give, is_rate
-from forkpoint.feeds.hl7_syntax import microseconds
-from forkpoint.feeds.reports import Movement, PassedOverError, Reading, RefusalError, Report, checked_patient
+from forkpoint.feeds.fhir_encounters import read_encounter
+from forkpoint.feeds.fhir_shapes import ERROR, moment
+from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, checked_patient
 
-ERROR = "entered-in-error"
 STATUSES = {"final": 0, "preliminary": 0, "unknown": 0, "amended": CORRECTED, "corrected": CORRECTED, ERROR: RETRACTED}
 GIVEN = ("in-progress", "completed", "stopped", "on-hold", "unknown", ERROR)
-NOT_ADMITTED = ("AMB", "EMER", "FLD", "HH", "OBSENC", "PRENC", "SS", "VR")
 PATIENT = re.compile(r"(?:^|/)Patient/([^/]+)(?:/_history/[^/]+)?$")
 
 
@@ -68,7 +67,8 @@ class FhirReader:
             elif kind == "MedicationAdministration":
                 self._administration(shapes.MedicationAdministration.model_validate(resource), bundled or {})
             elif kind == "Encounter":
-                self._encounter(shapes.Encounter.model_validate(resource), bundled or {})
+                visit = shapes.Encounter.model_validate(resource)
+                read_encounter(visit, self._config, self._report(visit, _patient_of(visit.subject, bundled or {})))
             elif kind == "Patient":
                 self._patient(shapes.Patient.model_validate(resource), bundled or {})
             elif kind == "Bundle" and bundled is None:
@@ -127,8 +127,8 @@ class FhirReader:
                     (it for it in (quantity.value, part.value_integer, part.value_boolean) if it is not None), math.nan
                 )
                 period = found.effective_period
-                time = _moment(found.effective_date_time or found.effective_instant or period.end or period.start)
-                known = _moment(found.issued) if found.issued else time
+                time = moment(found.effective_date_time or found.effective_instant or period.end or period.start)
+                known = moment(found.issued) if found.issued else time
                 # A result that is amended to have no value is taken back.
                 own = RETRACTED if part.data_absent_reason else status
                 self._codes.observe(report, rule, float(value), quantity.written, time, known, own)
@@ -146,7 +146,7 @@ class FhirReader:
             given.effective_period,
             given.dosage,
         )
-        start, end = _moment(given.effective_date_time or period.start), _moment(period.end) if period.end else None
+        start, end = moment(given.effective_date_time or period.start), moment(period.end) if period.end else None
         amount, rate = (
             None if it.value is None else (it.value, it.written) for it in (dosage.dose, dosage.rate_quantity)
         )
@@ -166,38 +166,6 @@ class FhirReader:
         category = " ".join([given.category.text, *(it.code for it in given.category.coding)]).strip()
         status = RETRACTED * (given.status == ERROR)
         give(self._codes, report, rule, Dose(start, end, amount, rate, status, category, given.id))
-
-    def _encounter(self, visit: shapes.Encounter, bundled: Mapping[str, dict[str, Any]]) -> None:
-        if visit.status in ("planned", "triaged") or visit.kind.code in NOT_ADMITTED:
-            raise PassedOverError("it is not an admission")
-        if visit.status not in ("arrived", "in-progress", "onleave", "finished", "cancelled", ERROR):
-            raise RefusalError("status", f"its status {visit.status[:20]!r} does not say whether the patient is in")
-        stops = [it for it in visit.location if it.location.display and it.status not in ("planned", "reserved")]
-        in_icu = [it for it in stops if self._config.is_icu(it.location.display)]
-        report = self._report(visit, _patient_of(visit.subject, bundled))
-        report.visit, ended = visit.id[:64], visit.period.end * (visit.status == "finished")
-        if stops and not in_icu:
-            if not (since := stops[-1].period.start or ended):
-                raise PassedOverError("none of its locations is an ICU, by the setting icu")
-            return report.movements.append(("left", _moment(since)))
-        elsewhere = [_moment(it.period.start) for it in stops if it not in in_icu and it.period.start]
-        spells = [(_moment(it.period.start or visit.period.start), it) for it in in_icu or [shapes.Stop()]]
-        spells.sort(key=lambda it: it[0])
-        if visit.status in ("cancelled", ERROR):
-            return report.movements.append(("cancelled", spells[-1][0]))
-        movements: list[tuple[Movement, int]] = []
-        for (start, stop), following in zip(spells, [*(it[0] for it in spells[1:]), math.inf], strict=True):
-            movements.append(("arrived" if stop.period.start else "present", start))
-            # A move from one ICU bed to the next ends nothing, and nor does a planned end of the visit.
-            ends = [_moment(it) for it in (ended, stop.period.end * (stop.period.end != visit.period.end)) if it]
-            ends += [it for it in elsewhere if it > start and stop.status != "active"]
-            if (end := min(ends, default=math.inf)) < following:
-                movements.append(("left", int(end)))
-            elif following == math.inf and (visit.status == "finished" or stop.status == "completed"):
-                raise RefusalError("time", "the patient has left, and it does not say when")
-        report.movements = movements
-        report.location = "".join(filter(str.isprintable, spells[-1][1].location.display))[:128]
-        return None
 
     def _patient(self, patient: shapes.Patient, bundled: Mapping[str, dict[str, Any]]) -> None:
         report = self._report(patient, patient.id)
@@ -242,15 +210,3 @@ def _drug_of(given: shapes.MedicationAdministration, bundled: Mapping[str, dict[
 
 def _codes_in(concept: shapes.Concept) -> tuple[Code, ...]:
     return *(Code(it.code, it.display, it.system) for it in concept.coding), Code("", concept.text, "")
-
-
-def _moment(text: str) -> int:
-    if len(text) <= len("2000-01-01"):
-        raise RefusalError("time", "its time has a date but no time of day" if text else "it has no time")
-    try:
-        when = datetime.fromisoformat(text)
-    except ValueError:
-        raise RefusalError("time", "its time is not a FHIR dateTime") from None
-    if when.tzinfo is None:
-        raise RefusalError("time", "its time has no offset")
-    return microseconds(when)

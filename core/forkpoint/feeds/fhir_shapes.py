@@ -1,9 +1,14 @@
 """The parts of FHIR R4's resources that Forkpoint reads. Everything else in them is passed over."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
+
+from forkpoint.feeds.reports import RefusalError, checked_time
+
+ERROR = "entered-in-error"
 
 
 class Shape(BaseModel):
@@ -141,3 +146,15 @@ class Entry(Shape):
 class Bundle(Shape):
     type: str = ""
     entry: tuple[Entry, ...] = ()
+
+
+def moment(text: str) -> int:
+    if len(text) <= len("2000-01-01"):
+        raise RefusalError("time", "its time has a date but no time of day" if text else "it has no time")
+    try:
+        when = datetime.fromisoformat(text)
+    except ValueError:
+        raise RefusalError("time", "its time is not a FHIR dateTime") from None
+    if when.tzinfo is None:
+        raise RefusalError("time", "its time has no offset")
+    return checked_time(when)

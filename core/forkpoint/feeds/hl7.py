@@ -12,7 +12,8 @@ from forkpoint.feeds.codes import Code, Codes
 from forkpoint.feeds.config import FeedConfig
 from forkpoint.feeds.drugs import Amount, Dose, give, is_rate
 from forkpoint.feeds.hl7_syntax import Segment, moment, offset_of
-from forkpoint.feeds.reports import Movement, PassedOverError, Reading, RefusalError, Report, checked_patient
+from forkpoint.feeds.hl7_visits import ARRIVALS, movement_in
+from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, checked_patient
 
 STATUSES = dict.fromkeys(("F", "R", "P", "S", "U", "V", "A", "B", ""), 0) | {
     "C": CORRECTED,
@@ -23,9 +24,9 @@ NO_RESULT = ("X", "I", "O", "N")
 NUMBER = re.compile(r"[+-]?(\d{1,15}\.?\d{0,30}|\.\d{1,30})", re.ASCII)
 DISOWNED = {"INV", "DEMO", "TEST", "CAL"}
 """A device's own flags, in OBX-8."""
-STOPS, OUTPATIENTS, MOST_DOSES = ("DC", "OD", "DR", "HD", "OH", "HR"), ("O", "E", "P", "R"), 200
+STOPS, MOST_DOSES = ("DC", "OD", "DR", "HD", "OH", "HR"), 200
 PER = {"S": "s", "M": "min", "H": "h"}
-ARRIVALS, MERGES = ("A01", "A04", "A06"), ("A18", "A34", "A40", "A47")
+MERGES = ("A18", "A34", "A40", "A47")
 
 
 class Hl7Message:
@@ -78,7 +79,9 @@ class Hl7Message:
         elif segment.name == "RXA":
             self._administration(segment, latest.get("ORC"), report)
         elif segment.name == "PV1":
-            self._visit(segment, latest.get("EVN"), trigger, report)
+            movement, time, report.location = movement_in(self.header, latest.get("EVN"), segment, self._config)
+            report.movements.append((movement, self._moment(time)))
+            report.visit = segment[19][:64]
         elif trigger in MERGES:
             reading.reports.append(Report(self._identifier(segment, 1), report.is_test, becomes=report.patient))
 
@@ -147,34 +150,6 @@ class Hl7Message:
         if rxa[20] in ("RE", "NA") and status == CORRECTED:
             status = RETRACTED
         return give(self._codes, report, rule, Dose(start, end, *_with_rate(amount, rxa[12]), status))
-
-    def _visit(self, pv1: Segment, evn: Segment | None, trigger: str, report: Report) -> None:
-        place = pv1.parts(3, 3)
-        in_icu = not place[0] or self._config.is_icu(place[0])
-        movement: Movement
-        if pv1[2] in OUTPATIENTS and trigger != "A07" and not (place[0] and in_icu):
-            raise PassedOverError("it is of an outpatient's visit")
-        if trigger in ("A03", "A07") or (trigger == "A02" and not in_icu):
-            movement, stated = "left", pv1[45] if trigger == "A03" else ""
-        elif trigger == "A11" or (trigger == "A12" and not in_icu):
-            movement, stated = "cancelled", ""
-        elif trigger not in (*ARRIVALS, "A02", "A08", "A12", "A13"):
-            raise PassedOverError(f"an {trigger[:8]} moves no patient")
-        elif not in_icu:
-            raise PassedOverError(f"the location {place[0][:40]!r} is no ICU, by the setting icu")
-        elif trigger == "A08" and (pv1[45] or not place[0]):
-            raise PassedOverError("an update of a visit that has ended, or that has no location, admits nobody")
-        else:
-            was_in = trigger == "A08" or (trigger == "A02" and self._config.is_icu(pv1[6]))
-            movement = "returned" if trigger in ("A12", "A13") else "present" if was_in else "arrived"
-            stated = pv1[44] if trigger in (*ARRIVALS, "A08") else ""
-        times = [it for it in (stated, *((evn[6], evn[2]) if evn else ()), self.header[7]) if it] or [""]
-        # Where only the day is stated, the next time that falls on it will do.
-        happened = next((it for it in times if it.startswith(times[0]) and len(it) > len("YYYYMMDD")), times[0])
-        report.movements.append((movement, self._moment(happened)))
-        report.visit = pv1[19][:64]
-        if in_icu:
-            report.location = "".join(filter(str.isprintable, " ".join(filter(None, place))))[:128]
 
 
 def _with_rate(amount: Amount | None, per: str) -> tuple[Amount | None, Amount | None]:

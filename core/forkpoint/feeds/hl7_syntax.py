@@ -4,14 +4,12 @@ import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 
-from forkpoint.features.events import EARLIEST, LATEST
-from forkpoint.feeds.reports import RefusalError
+from forkpoint.feeds.reports import RefusalError, checked_time
 
 LARGEST_MESSAGE = 1 << 20
 MOST_SEGMENTS = 5000
 TIME = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)?(\.\d{1,6})?([+-]\d\d[0-5]\d)?", re.ASCII)
 PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]+")
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Segment:
@@ -87,13 +85,7 @@ def moment(text: str, zone: tzinfo | None) -> int:
         raise RefusalError("time", "its time is not one of the calendar") from None
     if first != second:
         raise RefusalError("time", "its time falls in the hour when the clocks change, and needs an offset")
-    return microseconds(first) + round(1e6 * float(found[7] or 0))
-
-
-def microseconds(when: datetime) -> int:
-    if not EARLIEST <= (count := (when - EPOCH) // timedelta(microseconds=1)) < LATEST - 10**6:
-        raise RefusalError("time", "its time is not between the years 1900 and 3000")
-    return count
+    return checked_time(first) + round(1e6 * float(found[7] or 0))
 
 
 def offset_of(text: str) -> tzinfo | None:

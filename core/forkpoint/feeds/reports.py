@@ -1,11 +1,13 @@
 """What a message says, in the same terms for either standard, and what was left out of it."""
 
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from typing import Literal, NamedTuple, TypeAlias
 
 from forkpoint.alerting.messages import EventRow
 from forkpoint.base.errors import ForkpointError
+from forkpoint.base.moments import microseconds
+from forkpoint.features.events import EARLIEST, LATEST
 
 Reason: TypeAlias = Literal["malformed", "patient", "time", "value", "unit", "status", "sender", "size"]
 Movement: TypeAlias = Literal["arrived", "present", "left", "cancelled", "returned"]
@@ -93,3 +95,13 @@ def checked_patient(patient: str) -> str:
     if not 0 < len(patient) <= 120 or not patient.isprintable() or "~" in patient:
         raise RefusalError("patient", "it needs a patient's id, of 1 to 120 printable characters and without a tilde")
     return patient
+
+
+def checked_time(when: datetime) -> int:
+    if not EARLIEST <= (time := microseconds(when)) < LATEST - 10**6:
+        raise RefusalError("time", "its time is not between the years 1900 and 3000")
+    return time
+
+
+def printable(place: str) -> str:
+    return "".join(filter(str.isprintable, place))[:128]

@@ -27,7 +27,7 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.base.records import HOUR
 from forkpoint.base.toml_files import validated
 from forkpoint.cohort.concepts import catalogue
-from forkpoint.features.events import EARLIEST, LATEST, concept_id
+from forkpoint.features.events import EARLIEST, LATEST, concept_id, concept_names
 from forkpoint.registry.references import parse_version
 from forkpoint.services.alerts.keys import LIVE, Shard, position
 from forkpoint.v1 import log_pb2
@@ -232,8 +232,3 @@ def _events(message: log_pb2.Message, clock: int, is_live: bool, faults: list[st
 @cache
 def _checks() -> dict[str, tuple[int, float, float, bool]]:
     return {name: (concept_id(name), *it.range, it.kind == "infusion") for name, it in catalogue().concepts.items()}
-
-
-@cache
-def concept_names() -> dict[int, str]:
-    return {concept_id(name): name for name in catalogue().concepts}

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from forkpoint.alerting.guidance import Guidance
 from forkpoint.alerting.messages import ACKNOWLEDGED, OVERRIDDEN, SNOOZED, Answer, EventRow, Feed, StayMessage
 from forkpoint.base.errors import ForkpointError, LimitError
+from forkpoint.base.moments import microseconds
 from forkpoint.base.records import Ints
 from forkpoint.regions.assignment import Assignment
 from forkpoint.registry.settings import from_environment
@@ -22,7 +23,7 @@ from forkpoint.services.alerts import codec
 from forkpoint.services.alerts.alert_stream import AlertJson, AlertReader
 from forkpoint.services.alerts.keys import ALERTS, LIVE, connect, explained
 from forkpoint.services.client.decisions import Decision, Decisions, decide
-from forkpoint.services.client.events import Event, Stays, microseconds
+from forkpoint.services.client.events import Event, Stays
 from forkpoint.services.client.streams import followed, send
 from forkpoint.services.ports import Ports
 from forkpoint.services.rpc.remote import Addresses, RemoteDecider

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from forkpoint.alerting.amendments import CORRECTED, RETRACTED, standing
 from forkpoint.alerting.messages import EventRow
 from forkpoint.base.errors import ForkpointError
+from forkpoint.base.moments import microseconds
 from forkpoint.base.records import Ints, offsets_of
 from forkpoint.cohort.concepts import catalogue
 from forkpoint.features.events import EARLIEST, EVENT, LATEST, Events, concept_id, make_events
@@ -17,7 +18,6 @@ from forkpoint.features.events import EARLIEST, EVENT, LATEST, Events, concept_i
 if TYPE_CHECKING:
     import pandas as pd
 
-EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 STATUSES = {"final": 0, "corrected": CORRECTED, "retracted": RETRACTED}
 
 
@@ -86,12 +86,6 @@ class Stays(NamedTuple):
         )
         ordered = events if (stay[1:] >= stay[:-1]).all() else events[np.argsort(stay, kind="stable")]
         return cls(list(map(str, stay_ids.tolist())), ordered, offsets_of(np.bincount(stay)))
-
-
-def microseconds(moment: datetime) -> int:
-    if not isinstance(moment, datetime) or moment.utcoffset() is None:
-        raise ForkpointError("a time must be a datetime with a time zone, as in datetime.now(UTC)")
-    return (moment - EPOCH) // MICROSECOND
 
 
 def _unknown(concept: object) -> ForkpointError:

@@ -17,6 +17,7 @@ from forkpoint.services.errors import GapError
 from forkpoint.services.gateway import views
 from forkpoint.services.gateway.alert_book import AlertBook
 from forkpoint.services.gateway.board import Board
+from forkpoint.services.gateway.course import course_of
 
 QUIET_SECONDS = 10
 After = Annotated[
@@ -50,7 +51,7 @@ def api(client: redis.Redis, board: Board, book: AlertBook, news: News) -> APIRo
     @router.get("/stays/{stay_id:path}")
     def stay(stay_id: str) -> views.Course:
         """One patient's MAP, treatments, regions and alerts over time."""
-        return board.course(stay_id).model_copy(update={"alerts": book.of_stay(stay_id)})
+        return course_of(board, book, stay_id)
 
     @router.get("/alerts")
     def alerts(after: After = "0-0", limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE) -> views.Alerts:

@@ -17,14 +17,15 @@ from forkpoint.alerting.batch import one_stay, whom
 from forkpoint.alerting.messages import Feed, ModelChange
 from forkpoint.alerting.stay import Stay
 from forkpoint.base.errors import ForkpointError, NotFoundError
-from forkpoint.base.records import HOUR, MINUTE, NO_TIME, Ints
+from forkpoint.base.moments import as_datetime
+from forkpoint.base.records import MINUTE, NO_TIME, Ints
 from forkpoint.features.events import EVENT, Events, concept_id, unpack_states
-from forkpoint.features.feature_sets import NOT_IN_ICU, spec_of
-from forkpoint.services.alerts.alert_stream import StreamEntry
-from forkpoint.services.alerts.keys import DEAD_LETTERS, LIVE, SOURCES, Shard, position, shards_of, workers_key
+from forkpoint.features.feature_sets import NOT_IN_ICU
+from forkpoint.services.alerts.keys import LIVE, Shard, shards_of
 from forkpoint.services.alerts.shard_store import ShardStore, serving_in
 from forkpoint.services.alerts.stay_codec import decode_key, decode_stay, encode_key
 from forkpoint.services.gateway import views
+from forkpoint.services.gateway.health import health_of
 from forkpoint.services.rpc.remote import RemoteDecider
 
 FRESH_SECONDS = 0.5
@@ -35,8 +36,7 @@ NOT_CURRENT, SILENT, NO_SERVICES = (
     "in silent mode",
     "the services do not answer",
 )
-SHOWN, STEP, MOST_POINTS = 72 * HOUR, 5 * MINUTE, 1500
-_MAP, _SPEC = concept_id("map"), spec_of()
+_MAP = concept_id("map")
 
 
 class Board:
@@ -59,7 +59,7 @@ class Board:
                     simulated=self.feed.simulated,
                     models=sorted({it.model for it in serving}),
                     silent=silent,
-                    health=self._health(list(stays.values())),
+                    health=health_of(self._client, list(stays.values())),
                     patients=patients,
                 )
                 self._ward = time.monotonic() + FRESH_SECONDS, ward
@@ -74,35 +74,16 @@ class Board:
             raise NotFoundError("there is no such stay in the ICU")
         return found
 
-    def course(self, stay_id: str) -> views.Course:
-        patient, events, now = self.patient(stay_id), self.history(stay_id), int(1e6 * time.time())
-        start = max(now - SHOWN, int(1e6 * patient.admitted.timestamp()))
-        known = events[events["known"] <= now]
-        known = known[np.lexsort((known["value"], known["time"]))]
-
-        def points(*concepts: str, with_earlier: bool = False) -> list[views.Point]:
-            own = known[np.isin(known["concept"], [concept_id(name) for name in concepts])]
-            own = own[max(0, int(np.searchsorted(own["time"], start)) - with_earlier) :]
-            rows = dict.fromkeys(own[::-1][:: len(own) // MOST_POINTS + 1][::-1][["time", "value"]].tolist())
+    def regions(self, model: str, events: Events, times: Ints) -> list[views.Span]:
+        with self._lock, suppress(ForkpointError):
+            regions = self._decider.assign(model, self._decider.features(model, one_stay(events, times))).region
+            edges = [*np.flatnonzero(np.diff(regions, prepend=-1)).tolist(), len(times) - 1]
             return [
-                views.Point(time=_when(max(when, start)), value=None if np.isnan(value) else value)
-                for when, value in rows
+                views.Span(start=as_datetime(times[a]), end=as_datetime(times[b]), region=regions[a])
+                for a, b in pairwise(edges)
+                if regions[a]
             ]
-
-        drugs = {name: rates for name in _SPEC.vasopressors if (rates := points(name, with_earlier=True))}
-        regions = (
-            []
-            if patient.why == SILENT
-            else self._regions(patient.model, events, np.append(np.arange(start, now, STEP), now))
-        )
-        return views.Course(
-            patient=patient,
-            map=points("map"),
-            fluids=points(*_SPEC.fluids),
-            vasopressors=drugs,
-            regions=regions,
-            alerts=[],
-        )
+        return []
 
     def history(self, stay_id: str) -> Events:
         return standing(np.frombuffer(bytearray(self._store.history(LIVE, (self.feed, stay_id))), EVENT))
@@ -137,18 +118,18 @@ class Board:
             stay_id=stay_id,
             patient_id=stay.patient_id,
             location=stay.location,
-            admitted=_when(stay.admitted),
+            admitted=as_datetime(stay.admitted),
             state="not assessable" if why else "in a region" if region else "in no region",
             why=why,
             model=presence.model,
-            evaluated=_when(stay.clock),
+            evaluated=as_datetime(stay.clock),
             map=None if last is None else last["value"],
-            map_time=None if last is None else _when(last["time"]),
+            map_time=None if last is None else as_datetime(last["time"]),
             guidance=guidance,
             alert=alert
             and views.OpenAlert(
                 id=id_of(whom(self.feed, stay_id, stay), alert),
-                time=_when(alert.time),
+                time=as_datetime(alert.time),
                 answer=alert.answer.partition(" ")[0],
             ),
         )
@@ -166,38 +147,3 @@ class Board:
                     )
                 kept = self._guidance[case] = time.monotonic() + FRESH_SECONDS, made
             return kept[1]
-
-    def _regions(self, model: str, events: Events, times: Ints) -> list[views.Span]:
-        with self._lock, suppress(ForkpointError):
-            regions = self._decider.assign(model, self._decider.features(model, one_stay(events, times))).region
-            edges = [*np.flatnonzero(np.diff(regions, prepend=-1)).tolist(), len(times) - 1]
-            return [
-                views.Span(start=_when(times[a]), end=_when(times[b]), region=regions[a])
-                for a, b in pairwise(edges)
-                if regions[a]
-            ]
-        return []
-
-    def _health(self, stays: list[Stay]) -> views.Health:
-        now, backlog, oldest = time.time(), 0, 0.0
-        for shard in shards_of(LIVE):
-            cursor = cast(bytes, self._client.hget(shard.key("progress"), "cursor")) or b"0-0"
-            if first := cast(list[StreamEntry], self._client.xrange(shard.key("events"), b"(" + cursor, count=1)):
-                oldest = max(oldest, now - position(first[0][0])[0] / 1000)
-                backlog += self._client.xlen(shard.key("events"))
-        heard = max((it.heard for it in stays if it.admitted != NO_TIME), default=None)
-        waiting = (it for it in stays if it.admitted == NO_TIME and it.heard > 1e6 * now - HOUR)
-        sources = cast(dict[bytes, bytes], self._client.hgetall(SOURCES))
-        return views.Health(
-            workers=self._client.zcount(workers_key(LIVE), 1000 * now, "+inf"),
-            not_admitted=sum(_MAP in unpack_states([it.champion.features])[0]["concept"] for it in waiting),
-            backlog=backlog,
-            backlog_seconds=oldest,
-            dead_letters=self._client.xlen(DEAD_LETTERS),
-            last_event=None if heard is None else _when(heard),
-            sources={name.decode(): _when(10**6 * int(when)) for name, when in sources.items()},
-        )
-
-
-def _when(microseconds: int) -> datetime:
-    return datetime.fromtimestamp(int(microseconds) / 1e6, UTC)
