@@ -7,12 +7,13 @@ BIN := $(VENV)/bin
 demo: setup
 	$(BIN)/forkpoint demo
 
+# Two tests run at once, so a library's own threads would only spin against each other.
 test: setup
-	$(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 test-lowest: setup
 	$(PYTHON) -m venv $(VENV)/lowest
-	sed -n '/^dependencies/,/^]/s/ *"\([a-z_-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest.txt
+	sed -n '/^dependencies/,/^]/s/ *"\([a-z0-9_-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest.txt
 	$(VENV)/lowest/bin/pip install --quiet --constraint $(VENV)/lowest.txt --editable '.[dev]'
 	PATH="$$PATH:$(abspath $(BIN))" $(VENV)/lowest/bin/pytest -n 2
 

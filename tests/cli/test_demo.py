@@ -1,6 +1,7 @@
 """The whole path, in one command."""
 
 import ipaddress
+import json
 import re
 import shutil
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +21,7 @@ from support.processes import (
     ROOT,
     by_id,
     eventually,
+    fetched,
     forkpoint,
     of_kind,
     processes_of,
@@ -115,27 +118,28 @@ def installed(source, folder):
     return folder / "bin/forkpoint"
 
 
-def test_the_demo_runs_from_a_wheel(clone, tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist"], cwd=clone, check=True
-    )
-    shutil.rmtree(clone)
-    command = installed(next((tmp_path / "dist").iterdir()), tmp_path / "env")
-    (tmp_path / "env/bin/redis-server").symlink_to(find_server())
-    shown = subprocess.check_output([command, "demo", "--once"], text=True, cwd=tmp_path)
-    assert re.search(r"simulated stay .* entered a region of demo/1 .*\n(  .*\n){3}  Advice: fluids", shown)
-    assert "in the Redis stream" in shown
-
-
-def test_the_demo_runs_from_a_git_url_and_without_redis_replays_offline(clone, ward_folder, tmp_path, home):
+def test_the_demo_runs_from_a_wheel_that_pip_builds_from_a_git_url(clone, ward_folder, tmp_path, home):
     command = installed(f"git+{clone.as_uri()}", tmp_path / "env")
     shutil.rmtree(clone)
-    env = {"PATH": str(command.parent), "FORKPOINT_HOME": str(home)}
-    shown = subprocess.check_output(
-        [command, "demo", "--once", "--data", ward_folder], text=True, cwd=tmp_path, env=env
-    )
-    assert "entered a region of demo/1" in shown
-    assert "That replay was offline" in shown
+    bare = {"cwd": tmp_path, "text": True, "env": {"PATH": str(command.parent), "FORKPOINT_HOME": str(home)}}
+    shown = subprocess.check_output([command, "demo", "--once", "--data", ward_folder], **bare)
+    assert re.search("entered a region of demo/1.*That replay was offline", shown, re.DOTALL)
+
+    (tmp_path / "env/bin/redis-server").symlink_to(find_server())
+    with subprocess.Popen([command, "demo", "--stays=2"], stdout=subprocess.PIPE, **bare) as demo:
+        try:
+            shown = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
+            assert re.search(r"simulated stay .* entered a region of demo/2 .*\n(  .*\n){3}  Advice: fluids", shown)
+            port, token = re.search(r"ward is running at http://127.0.0.1:(\d+)/#token=(\w+)", shown).groups()
+
+            def ward():
+                return json.loads(fetched(int(port), "/api/ward", {"Authorization": f"Bearer {token}"}))
+
+            eventually(lambda: any(it["alert"] for it in ward()["patients"]))
+            assert (ward()["simulated"], "ward.js" in fetched(int(port), "/")) == (True, True)
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert (demo.returncode, processes_of(home)) == (0, [])
 
 
 def test_the_committed_stubs_match_the_protos(tmp_path):
