@@ -17,7 +17,6 @@ from forkpoint.truth.problems import Problem, best_value, sample, value_of
 
 HARM = 0.002
 """A loss of true survival beyond which a replicate counts as harmful."""
-MOST_REPLICATES = 10_000
 
 
 class Design(Record):
