@@ -24,7 +24,7 @@ configMapGenerator:
   - { name: redis, files: [redis.conf] }
 secretGenerator:
   - { name: secrets, envs: [.env] }
-  # A secret, because the folder also holds the webhooks' keys.
+  # A secret, because any webhook's key is listed here too.
   - { name: site, files: [site/site.toml] }
 generatorOptions: { disableNameSuffixHash: true }
 patches:

@@ -129,7 +129,10 @@ def test_the_demo_runs_from_a_wheel_that_pip_builds_from_a_git_url(clone, ward_f
     with subprocess.Popen([command, "demo", "--stays=2"], stdout=subprocess.PIPE, **bare) as demo:
         try:
             shown = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
-            assert re.search(r"simulated stay .* entered a region of demo/2 .*\n(  .*\n){3}  Advice: fluids", shown)
+            assert re.search(
+                r"stay .* entered a region of demo/2 .*\n(  .*\n){2}.* simulated patients: .*\n  Advice: fluids",
+                shown,
+            )
             port, token = re.search(r"ward is running at http://127.0.0.1:(\d+)/#token=(\w+)", shown).groups()
 
             def ward():

@@ -171,6 +171,12 @@ def test_admissions_transfers_discharges_and_their_cancellations():
     assert "is no ICU" in why_not(adt("A01", place="7 West"))
 
 
+def test_a_date_of_birth_that_cannot_be_read_is_refused_and_the_rest_is_kept():
+    assert [round(events_of(adt("A01", patient=f"p1||||{it}"))[1][2]) for it in ("2020", "202003040815")] == [6, 6]
+    found = checked(adt("A01", patient="p1||||04.03.2020"))
+    assert (len(found.messages), "date of birth" in found.left_out[0].why) == (1, True)
+
+
 def test_only_its_own_visit_ends_a_stay():
     def visit(trigger, number):
         return adt(trigger, later(int(trigger[1:])), "MICU" + "|" * 16 + number)
@@ -198,7 +204,7 @@ def test_a_sites_map_adds_codes_and_comes_first(tmp_path):
 
 
 def test_test_traffic_and_files_of_another_kind_are_named():
-    assert "marked as tests" in checked(oru(obx(), mode="T")).notes[0]
+    assert "marked as tests" in checked(oru(obx(), mode="T")).notes[-1]
     with pytest.raises(ForkpointError, match="neither HL7 v2"):
         checked(b"stay_id,time")
 

@@ -54,7 +54,13 @@ def test_five_patients_with_their_state_and_course(page, five):
     expect(page.locator("#rows tr").nth(1)).to_contain_text("3 hStale MAP")
     expect(page.locator("#model")).to_have_text("Model icu/1")
     page.locator("#rows button").first.click()
-    for words in ("norepinephrine: stopped", "What colleagues gave next, in 120 such patients", "Advice: fluids"):
+    for words in (
+        "norepinephrine: stopped",
+        "What colleagues gave next, in 120 such patients",
+        "Advice: fluids",
+        "lactate not measured",
+        "Acknowledge",
+    ):
         expect(page.locator("#detail")).to_contain_text(words)
     expect(page.locator("#detail .span")).to_have_count(1)
 

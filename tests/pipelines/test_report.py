@@ -54,9 +54,7 @@ def test_it_says_what_is_advised_first_and_has_a_card_for_each_region_and_every_
     )
     cards = page.locator(".card").all_inner_texts()
     assert len(cards) == len(bundle.model.regions)
-    assert all(
-        term in cards[advised[0].number - 1] for term in ("Advice under each reward", "Stability", "Expected alerts")
-    )
+    assert all(term in cards[advised[0].number - 1] for term in ("under each reward", "Stability", "Expected alerts"))
     assert {name[8:-4] for name in files if "/" in name} == {
         "policies",
         "means",

@@ -38,11 +38,17 @@ def say_evaluation(evaluation: Evaluation, whom: str, *, in_full: bool) -> None:
         )
     if in_full and evaluation.subgroups:
         say()
-        groups = evaluation.subgroups.items()
+        groups, is_telling = evaluation.subgroups.items(), evaluation.advised_ess >= LEAST_TELLING_ESS
         say_table(
             ["Subgroup", "patients", "advised", "clinicians' survival", "gain"],
             (
-                [name, it.patients, it.advised_patients, f"{it.clinicians:.1%}", it.gain.in_points()]
+                [
+                    name,
+                    it.patients,
+                    it.advised_patients,
+                    f"{it.clinicians:.1%}",
+                    it.gain.in_points() if is_telling else "too few followed it",
+                ]
                 for name, it in groups
             ),
         )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -81,7 +82,7 @@ class Advice(Notice):
     def text(self) -> str:
         when = f"Decision {self.episode}, {self.hours:g} h after sepsis was known"
         if not self.advice:
-            return f"{when}\nNo advice: {self.why_no_advice}"
+            return f"{when}\n{advice_in_words('', None, self.why_no_advice)}"
         values = ", ".join(f"{action} {value:.1f}" for action, value in self.q_values.items())
         return f"{when}\nAdvice: {self.advice} (expected value, in hours: {values})\n{review_in_words(self.review)}"
 
@@ -101,8 +102,8 @@ class Alert(Notice):
         return "\n".join(
             [
                 f"Region {guidance.region}: {self.rule}",
-                f"Now: {', '.join(_reading(*value) for value in self.values)}",
-                practice_in_words(guidance.patients, guidance.choices),
+                f"Now: {', '.join(reading_in_words(*value) for value in self.values)}",
+                practice_in_words(guidance.patients, guidance.choices, guidance.simulated_patients),
                 advice_in_words(guidance.advice, guidance.advantage, guidance.why_no_advice),
                 *[review_in_words(guidance.review)] * bool(guidance.advice),
             ]
@@ -117,15 +118,15 @@ def review_in_words(review: str) -> str:
     return "A clinician has approved this advice" if review == APPROVED else "No clinician has reviewed this advice"
 
 
-def practice_in_words(patients: int, choices: tuple[Practice, ...]) -> str:
+def practice_in_words(patients: int, choices: Iterable[Practice], simulated: bool = False) -> str:
     taken = sorted((choice for choice in choices if choice.decisions), key=lambda choice: -choice.share)
     shares = ", ".join(f"{choice.action} {_percent(choice.share)}" for choice in taken)
-    return f"What colleagues gave next, in {patients:,} such patients: {shares}"
+    return f"What colleagues gave next, in {patients:,} such{' simulated' * simulated} patients: {shares}"
 
 
 def advice_in_words(advice: str, advantage: Interval | None, why_no_advice: str) -> str:
     if not advice:
-        return f"No advice: {why_no_advice}"
+        return f"No advice: {why_no_advice.removeprefix('withheld: ')}"
     return f"Advice: {advice} " + (
         f"(survival {advantage.in_points()})" if advantage else "(its effect here is not estimated)"
     )
@@ -140,7 +141,7 @@ def _percent(share: float) -> str:
     return "under 1%" if share < 0.005 else f"{share:.0%}"
 
 
-def _reading(feature: Input, value: float) -> str:
+def reading_in_words(feature: Input, value: float) -> str:
     if math.isnan(value):
         return f"{feature.label} not measured"
     if feature.is_flag:

@@ -99,10 +99,12 @@ def ended(presence: Presence, reason: str) -> list[Move]:
     return [Move(LEFT, alert.episode, presence.region, reason, alert)] if (alert := presence.open) else []
 
 
-def adopted(before: Presence, model: str, region: int, risks: Sequence[float]) -> tuple[Presence, list[Move]]:
+def adopted(
+    before: Presence, model: str, region: int, risks: Sequence[float], obstacle: str = ""
+) -> tuple[Presence, list[Move]]:
     """Under another version. Whoever was in a region and still is in one has been told already."""
     if not (before.region and region):
-        moves = ended(before, f"in no region of {model}")
+        moves = ended(before, f"cannot be assessed by {model}: {obstacle}" if obstacle else f"in no region of {model}")
         return before._replace(model=model, region=0, seen=0, held=False), moves
     told = before.told
     if before.open:

@@ -26,6 +26,8 @@ class Guidance(NamedTuple):
     why_no_advice: str
     review: str
     review_revision: int
+    simulated_patients: bool = False
+    """Whether the patients and choices are a simulator's."""
 
 
 def guide(model: RegionModel, number: int, standing: Standing, unfit: str | None, *, unfamiliar: bool) -> Guidance:

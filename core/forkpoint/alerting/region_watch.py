@@ -90,7 +90,7 @@ def _steps(
             if is_first:
                 is_first = row in passed_over
                 if now.model != model:
-                    now, made = adopted(now, model, region, risks)
+                    now, made = adopted(now, model, region, risks, described.obstacles[obstacles[row]])
                 if now.told and now.told[-1].silent and not rules.silent:
                     now = made_audible(now)
                 if (alert := now.open) and alert.advice and alert.revision < revision and region == now.region:

@@ -24,8 +24,8 @@ CANNOT_ALERT = "uses features that cannot be computed from live events, so it ca
 
 
 class ServedModel:
-    def __init__(self, model: RegionModel, bundle_hash: str, *, from_records: bool) -> None:
-        self.model = model
+    def __init__(self, model: RegionModel, bundle_hash: str, *, from_records: bool, simulated: bool = False) -> None:
+        self.model, self._simulated = model, simulated
         self.description = Description.of(model, bundle_hash)
         self.assigner = Assigner(model)
         self.standing, flaw = Standing(), "does not adjust for confounding" if model.atlas else None
@@ -48,7 +48,9 @@ class ServedModel:
 
     def guidance(self, region: int, unfamiliar: bool, simulated_feed: bool) -> Guidance:
         unfit = None if simulated_feed else self.unfit
-        return guide(self.model, region, self.standing, unfit, unfamiliar=unfamiliar)
+        return guide(self.model, region, self.standing, unfit, unfamiliar=unfamiliar)._replace(
+            simulated_patients=self._simulated
+        )
 
 
 Served: TypeAlias = ServedModel | ServedRegime

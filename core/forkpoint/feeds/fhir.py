@@ -3,8 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import date
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,7 +16,7 @@ from forkpoint.feeds.config import FeedConfig
 from forkpoint.feeds.drugs import Dose, give, is_rate
 from forkpoint.feeds.fhir_encounters import read_encounter
 from forkpoint.feeds.fhir_shapes import ERROR, moment
-from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, checked_patient
+from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, birth_date, checked_patient
 
 STATUSES = {"final": 0, "preliminary": 0, "unknown": 0, "amended": CORRECTED, "corrected": CORRECTED, ERROR: RETRACTED}
 GIVEN = ("in-progress", "completed", "stopped", "on-hold", "unknown", ERROR)
@@ -170,15 +168,10 @@ class FhirReader:
     def _patient(self, patient: shapes.Patient, bundled: Mapping[str, dict[str, Any]]) -> None:
         report = self._report(patient, patient.id)
         report.male = {"male": True, "female": False}.get(patient.gender)
-        with suppress(ValueError):
-            report.born = (
-                date.fromisoformat(patient.birth_date + "0000-07-15"[len(patient.birth_date) :])
-                if patient.birth_date
-                else None
-            )
         same = [_patient_of(it.other, bundled) for it in patient.link if it.type == "replaced-by"]
         same += [it.value for it in patient.identifier if it.system == self._config.patient_system]
         report.becomes = checked_patient(same[0]) if same else ""
+        report.born = birth_date(patient.birth_date)
 
 
 def _patient_of(subject: shapes.Reference, bundled: Mapping[str, dict[str, Any]]) -> str:

@@ -19,6 +19,7 @@ from forkpoint.feeds.hl7_syntax import segments_of
 from forkpoint.feeds.patients import Patient, messages_of
 from forkpoint.feeds.reports import LeftOut, Reading, RefusalError
 
+MOST_NOTES = 20
 LARGEST_FILE = 256 << 20
 ASSUMED_ZONE = "some times have no offset, and were read in this machine's zone; set timezone under [gateway]"
 CHANGES_NOTHING = "it is a repeat, or from before the patient's last discharge"
@@ -65,6 +66,10 @@ def _hl7_readings(data: bytes, codes: Codes, config: FeedConfig, notes: dict[str
     ):
         try:
             message = Hl7Message(segments_of(part), codes, config)
+            if not message.sender and len(notes) < MOST_NOTES:
+                notes[f"the gateway would refuse the sender {message.header[3][:40]!r} until it is among senders"] = (
+                    None
+                )
             reading = message.read()
             notes |= dict.fromkeys([ASSUMED_ZONE] * message.assumed_zone)
         except RefusalError as error:

@@ -2,8 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
-from datetime import datetime
 
 from forkpoint.alerting.amendments import CORRECTED, RETRACTED
 from forkpoint.cohort.concepts import catalogue
@@ -13,7 +11,7 @@ from forkpoint.feeds.config import FeedConfig
 from forkpoint.feeds.drugs import Amount, Dose, give, is_rate
 from forkpoint.feeds.hl7_syntax import Segment, moment, offset_of
 from forkpoint.feeds.hl7_visits import ARRIVALS, movement_in
-from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, checked_patient
+from forkpoint.feeds.reports import PassedOverError, Reading, RefusalError, Report, birth_date, checked_patient
 
 STATUSES = dict.fromkeys(("F", "R", "P", "S", "U", "V", "A", "B", ""), 0) | {
     "C": CORRECTED,
@@ -59,6 +57,7 @@ class Hl7Message:
                 elif segment.name == "PID":
                     latest, report, self._additives = {it: latest[it] for it in ("EVN",) if it in latest}, None, ()
                     reading.reports.append(report := self._patient(segment))
+                    report.born = birth_date(segment[7])
                 elif segment.name in ("OBX", "RXA", "MRG") or (segment.name == "PV1" and kind == "ADT"):
                     if report is None:
                         raise RefusalError("patient", "it follows no usable PID segment")
@@ -93,8 +92,6 @@ class Hl7Message:
     def _patient(self, pid: Segment) -> Report:
         report = Report(self._identifier(pid, 3), is_test=self.header[11] in ("T", "D"))
         report.male = {"M": True, "F": False}.get(pid[8])
-        with suppress(ValueError):
-            report.born = datetime.fromisoformat(born[:8]).date() if (born := pid[7]) else None
         return report
 
     def _identifier(self, segment: Segment, field: int) -> str:

@@ -1,5 +1,7 @@
 """What a message says, in the same terms for either standard, and what was left out of it."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal, NamedTuple, TypeAlias
@@ -105,3 +107,14 @@ def checked_time(when: datetime) -> int:
 
 def printable(place: str) -> str:
     return "".join(filter(str.isprintable, place))[:128]
+
+
+def birth_date(text: str) -> date | None:
+    """From a year, with any month and day. To pass over one in silence would let a child be taken for an adult."""
+    if found := re.match(r"(\d{4})(?:$|-?(\d\d)(?:$|-?(\d\d)))", text, re.ASCII):
+        with suppress(ValueError):
+            if (born := date(int(found[1]), int(found[2] or 7), int(found[3] or 15))).year >= 1880:
+                return born
+    if text:
+        raise RefusalError("time", "its date of birth does not begin with the year, so the patient's age is unknown")
+    return None

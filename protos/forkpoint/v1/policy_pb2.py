@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66orkpoint/v1/policy.proto\x12\x0c\x66orkpoint.v1\"\x1f\n\x0eResolveRequest\x12\r\n\x05model\x18\x01 \x01(\t\" \n\x0fResolveResponse\x12\r\n\x05model\x18\x01 \x01(\t\"o\n\rLookUpRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07regions\x18\x02 \x03(\r\x12\x12\n\nunfamiliar\x18\x03 \x03(\x08\x12\x16\n\x0esimulated_feed\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x0f \x01(\t\"4\n\x08Interval\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\"L\n\x06\x43hoice\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\r\n\x05share\x18\x02 \x01(\x01\x12\x11\n\tdecisions\x18\x03 \x01(\r\x12\x10\n\x08patients\x18\x04 \x01(\r\"\xce\x01\n\x08Guidance\x12\x0e\n\x06region\x18\x01 \x01(\r\x12\x10\n\x08patients\x18\x02 \x01(\r\x12%\n\x07\x63hoices\x18\x03 \x03(\x0b\x32\x14.forkpoint.v1.Choice\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12)\n\tadvantage\x18\x05 \x01(\x0b\x32\x16.forkpoint.v1.Interval\x12\x15\n\rwhy_no_advice\x18\x06 \x01(\t\x12\x0e\n\x06review\x18\x07 \x01(\t\x12\x17\n\x0freview_revision\x18\x08 \x01(\r\"Z\n\x0eLookUpResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x61nswers\x18\x02 \x03(\r\x12(\n\x08guidance\x18\x03 \x03(\x0b\x32\x16.forkpoint.v1.Guidance\"\x9f\x01\n\rAdviseRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\r\x12*\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x16.forkpoint.v1.FeaturesH\x00\x12\x10\n\x06matrix\x18\x04 \x01(\x0cH\x00\x12\x16\n\x0esimulated_feed\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x0f \x01(\tB\x06\n\x04rows\"\x1a\n\x08\x46\x65\x61tures\x12\x0e\n\x06values\x18\x01 \x03(\x01\"\x92\x01\n\x0e\x41\x64viseResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63tions\x18\x02 \x03(\t\x12\x10\n\x08q_values\x18\x03 \x03(\x01\x12\x0e\n\x06\x61\x64vice\x18\x04 \x03(\t\x12\x15\n\rwhy_no_advice\x18\x05 \x03(\t\x12\x0e\n\x06review\x18\x06 \x01(\t\x12\x17\n\x0freview_revision\x18\x07 \x01(\r\"C\n\x13LookUpStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.forkpoint.v1.LookUpRequest\"F\n\x14LookUpStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.forkpoint.v1.LookUpResponse\"C\n\x13\x41\x64viseStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.forkpoint.v1.AdviseRequest\"F\n\x14\x41\x64viseStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.forkpoint.v1.AdviseResponse2\x97\x03\n\rPolicyService\x12\x46\n\x07Resolve\x12\x1c.forkpoint.v1.ResolveRequest\x1a\x1d.forkpoint.v1.ResolveResponse\x12\x43\n\x06LookUp\x12\x1b.forkpoint.v1.LookUpRequest\x1a\x1c.forkpoint.v1.LookUpResponse\x12Y\n\x0cLookUpStream\x12!.forkpoint.v1.LookUpStreamRequest\x1a\".forkpoint.v1.LookUpStreamResponse(\x01\x30\x01\x12\x43\n\x06\x41\x64vise\x12\x1b.forkpoint.v1.AdviseRequest\x1a\x1c.forkpoint.v1.AdviseResponse\x12Y\n\x0c\x41\x64viseStream\x12!.forkpoint.v1.AdviseStreamRequest\x1a\".forkpoint.v1.AdviseStreamResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66orkpoint/v1/policy.proto\x12\x0c\x66orkpoint.v1\"\x1f\n\x0eResolveRequest\x12\r\n\x05model\x18\x01 \x01(\t\" \n\x0fResolveResponse\x12\r\n\x05model\x18\x01 \x01(\t\"o\n\rLookUpRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07regions\x18\x02 \x03(\r\x12\x12\n\nunfamiliar\x18\x03 \x03(\x08\x12\x16\n\x0esimulated_feed\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x0f \x01(\t\"4\n\x08Interval\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\"L\n\x06\x43hoice\x12\x0e\n\x06\x61\x63tion\x18\x01 \x01(\t\x12\r\n\x05share\x18\x02 \x01(\x01\x12\x11\n\tdecisions\x18\x03 \x01(\r\x12\x10\n\x08patients\x18\x04 \x01(\r\"\xea\x01\n\x08Guidance\x12\x0e\n\x06region\x18\x01 \x01(\r\x12\x10\n\x08patients\x18\x02 \x01(\r\x12%\n\x07\x63hoices\x18\x03 \x03(\x0b\x32\x14.forkpoint.v1.Choice\x12\x0e\n\x06\x61\x64vice\x18\x04 \x01(\t\x12)\n\tadvantage\x18\x05 \x01(\x0b\x32\x16.forkpoint.v1.Interval\x12\x15\n\rwhy_no_advice\x18\x06 \x01(\t\x12\x0e\n\x06review\x18\x07 \x01(\t\x12\x17\n\x0freview_revision\x18\x08 \x01(\r\x12\x1a\n\x12simulated_patients\x18\t \x01(\x08\"Z\n\x0eLookUpResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x61nswers\x18\x02 \x03(\r\x12(\n\x08guidance\x18\x03 \x03(\x0b\x32\x16.forkpoint.v1.Guidance\"\x9f\x01\n\rAdviseRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\r\x12*\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x16.forkpoint.v1.FeaturesH\x00\x12\x10\n\x06matrix\x18\x04 \x01(\x0cH\x00\x12\x16\n\x0esimulated_feed\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x0f \x01(\tB\x06\n\x04rows\"\x1a\n\x08\x46\x65\x61tures\x12\x0e\n\x06values\x18\x01 \x03(\x01\"\x92\x01\n\x0e\x41\x64viseResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x63tions\x18\x02 \x03(\t\x12\x10\n\x08q_values\x18\x03 \x03(\x01\x12\x0e\n\x06\x61\x64vice\x18\x04 \x03(\t\x12\x15\n\rwhy_no_advice\x18\x05 \x03(\t\x12\x0e\n\x06review\x18\x06 \x01(\t\x12\x17\n\x0freview_revision\x18\x07 \x01(\r\"C\n\x13LookUpStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.forkpoint.v1.LookUpRequest\"F\n\x14LookUpStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.forkpoint.v1.LookUpResponse\"C\n\x13\x41\x64viseStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.forkpoint.v1.AdviseRequest\"F\n\x14\x41\x64viseStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.forkpoint.v1.AdviseResponse2\x97\x03\n\rPolicyService\x12\x46\n\x07Resolve\x12\x1c.forkpoint.v1.ResolveRequest\x1a\x1d.forkpoint.v1.ResolveResponse\x12\x43\n\x06LookUp\x12\x1b.forkpoint.v1.LookUpRequest\x1a\x1c.forkpoint.v1.LookUpResponse\x12Y\n\x0cLookUpStream\x12!.forkpoint.v1.LookUpStreamRequest\x1a\".forkpoint.v1.LookUpStreamResponse(\x01\x30\x01\x12\x43\n\x06\x41\x64vise\x12\x1b.forkpoint.v1.AdviseRequest\x1a\x1c.forkpoint.v1.AdviseResponse\x12Y\n\x0c\x41\x64viseStream\x12!.forkpoint.v1.AdviseStreamRequest\x1a\".forkpoint.v1.AdviseStreamResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,23 +42,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHOICE']._serialized_start=277
   _globals['_CHOICE']._serialized_end=353
   _globals['_GUIDANCE']._serialized_start=356
-  _globals['_GUIDANCE']._serialized_end=562
-  _globals['_LOOKUPRESPONSE']._serialized_start=564
-  _globals['_LOOKUPRESPONSE']._serialized_end=654
-  _globals['_ADVISEREQUEST']._serialized_start=657
-  _globals['_ADVISEREQUEST']._serialized_end=816
-  _globals['_FEATURES']._serialized_start=818
-  _globals['_FEATURES']._serialized_end=844
-  _globals['_ADVISERESPONSE']._serialized_start=847
-  _globals['_ADVISERESPONSE']._serialized_end=993
-  _globals['_LOOKUPSTREAMREQUEST']._serialized_start=995
-  _globals['_LOOKUPSTREAMREQUEST']._serialized_end=1062
-  _globals['_LOOKUPSTREAMRESPONSE']._serialized_start=1064
-  _globals['_LOOKUPSTREAMRESPONSE']._serialized_end=1134
-  _globals['_ADVISESTREAMREQUEST']._serialized_start=1136
-  _globals['_ADVISESTREAMREQUEST']._serialized_end=1203
-  _globals['_ADVISESTREAMRESPONSE']._serialized_start=1205
-  _globals['_ADVISESTREAMRESPONSE']._serialized_end=1275
-  _globals['_POLICYSERVICE']._serialized_start=1278
-  _globals['_POLICYSERVICE']._serialized_end=1685
+  _globals['_GUIDANCE']._serialized_end=590
+  _globals['_LOOKUPRESPONSE']._serialized_start=592
+  _globals['_LOOKUPRESPONSE']._serialized_end=682
+  _globals['_ADVISEREQUEST']._serialized_start=685
+  _globals['_ADVISEREQUEST']._serialized_end=844
+  _globals['_FEATURES']._serialized_start=846
+  _globals['_FEATURES']._serialized_end=872
+  _globals['_ADVISERESPONSE']._serialized_start=875
+  _globals['_ADVISERESPONSE']._serialized_end=1021
+  _globals['_LOOKUPSTREAMREQUEST']._serialized_start=1023
+  _globals['_LOOKUPSTREAMREQUEST']._serialized_end=1090
+  _globals['_LOOKUPSTREAMRESPONSE']._serialized_start=1092
+  _globals['_LOOKUPSTREAMRESPONSE']._serialized_end=1162
+  _globals['_ADVISESTREAMREQUEST']._serialized_start=1164
+  _globals['_ADVISESTREAMREQUEST']._serialized_end=1231
+  _globals['_ADVISESTREAMRESPONSE']._serialized_start=1233
+  _globals['_ADVISESTREAMRESPONSE']._serialized_end=1303
+  _globals['_POLICYSERVICE']._serialized_start=1306
+  _globals['_POLICYSERVICE']._serialized_end=1713
 # @@protoc_insertion_point(module_scope)

@@ -182,6 +182,7 @@ class Guidance(_message.Message):
     WHY_NO_ADVICE_FIELD_NUMBER: _builtins.int
     REVIEW_FIELD_NUMBER: _builtins.int
     REVIEW_REVISION_FIELD_NUMBER: _builtins.int
+    SIMULATED_PATIENTS_FIELD_NUMBER: _builtins.int
     region: _builtins.int
     """The region's number, or 0 for none."""
     patients: _builtins.int
@@ -194,6 +195,8 @@ class Guidance(_message.Message):
     """"unreviewed", "approved" or "vetoed"."""
     review_revision: _builtins.int
     """Rises with each review and each promotion of this version."""
+    simulated_patients: _builtins.bool
+    """The model was trained on simulated patients, so `patients` and `choices` are no real people's."""
     @_builtins.property
     def choices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Choice]:
         """One for each of the model's actions."""
@@ -213,10 +216,11 @@ class Guidance(_message.Message):
         why_no_advice: _builtins.str = ...,
         review: _builtins.str = ...,
         review_revision: _builtins.int = ...,
+        simulated_patients: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["advantage", b"advantage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advantage", b"advantage", "advice", b"advice", "choices", b"choices", "patients", b"patients", "region", b"region", "review", b"review", "review_revision", b"review_revision", "why_no_advice", b"why_no_advice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advantage", b"advantage", "advice", b"advice", "choices", b"choices", "patients", b"patients", "region", b"region", "review", b"review", "review_revision", b"review_revision", "simulated_patients", b"simulated_patients", "why_no_advice", b"why_no_advice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

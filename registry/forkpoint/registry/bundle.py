@@ -150,7 +150,9 @@ class Bundle:
         from_records = self.manifest.training.origin == "records"
         served: Served
         if self.manifest.method == "regions":
-            served = ServedModel(self.model, self.hash, from_records=from_records)
+            served = ServedModel(
+                self.model, self.hash, from_records=from_records, simulated=self.manifest.training.origin == "simulated"
+            )
         else:
             served = ServedRegime(lambda: self.regime, self.hash, from_records=from_records, can_alert=self.can_alert)
         served.standing = standing

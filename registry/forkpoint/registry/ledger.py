@@ -4,7 +4,6 @@ MLflow cannot compare and set. Here each promotion takes the next revision of it
 second promotion from the same revision.
 """
 
-import getpass
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -17,7 +16,7 @@ from forkpoint.base.errors import ForkpointError, RetryError, require_format
 from forkpoint.registry.history import Change, Grounds, History, Review, Verdict
 from forkpoint.registry.ledger_tables import ATTEMPTS, FORMAT, FORMAT_VERSION, PROMOTIONS, REVIEWS, SCHEMA
 from forkpoint.registry.references import Alias, Version
-from forkpoint.registry.settings import Settings
+from forkpoint.registry.settings import Settings, account
 
 CONNECT_SECONDS = 5
 SIZES = sa.select(
@@ -134,8 +133,4 @@ def _history(connection: sa.Connection) -> History:
 
 
 def _stamp() -> tuple[str, str]:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = "unknown"
-    return datetime.now(UTC).isoformat(timespec="milliseconds"), user
+    return datetime.now(UTC).isoformat(timespec="milliseconds"), account()

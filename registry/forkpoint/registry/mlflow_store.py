@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from forkpoint.registry.bundle import Bundle, DamagedBundleError
 from forkpoint.registry.isolation import isolate_mlflow
 from forkpoint.registry.references import Alias, Version
 from forkpoint.registry.run_record import metrics_of, parameters_of, summary_of, tags_of, with_allowed_names
-from forkpoint.registry.settings import Settings
+from forkpoint.registry.settings import Settings, account
 
 isolate_mlflow()
 
@@ -50,6 +51,7 @@ class MlflowStore:
                 tags_of(bundle) | {"mlflow.note.content": summary_of(bundle)},
                 parameters_of(bundle),
                 metrics_of(bundle, seconds),
+                seconds,
             )
             bundle.save(Path(scratch) / BUNDLE_FOLDER)
             flavours = Model(artifact_path=MODEL_FOLDER, run_id=run.run_id)
@@ -149,9 +151,15 @@ class MlflowStore:
         return {Alias(name, alias): Version(name, int(number)) for alias, number in aliases.items()}
 
     def _start_run(
-        self, name: str, tags: dict[str, str], settings: Mapping[str, object], metrics: Mapping[str, float]
+        self,
+        name: str,
+        tags: dict[str, str],
+        settings: Mapping[str, object],
+        metrics: Mapping[str, float],
+        seconds: float = 0,
     ) -> RunInfo:
-        run: RunInfo = self._client.create_run(self._experiment, tags=tags, run_name=name).info
+        tags = tags | {"mlflow.user": account(), "mlflow.source.name": "forkpoint"}
+        run: RunInfo = self._client.create_run(self._experiment, int(1000 * (time.time() - seconds)), tags, name).info
         self._client.log_batch(
             run.run_id,
             metrics=[Metric(key, value, run.start_time, 0) for key, value in with_allowed_names(metrics).items()],
@@ -166,7 +174,8 @@ class MlflowStore:
             return str(experiment.experiment_id)
         # A server has its own place for artifacts. A bare database would put them in the working folder.
         served = self.uri.startswith(("http:", "https:", "databricks"))
-        return self._client.create_experiment(EXPERIMENT, None if served else (self._folder / "artifacts").as_uri())
+        place = None if served else (self._folder / "artifacts").as_uri()
+        return self._client.create_experiment(EXPERIMENT, place, {"mlflow.experimentKind": "custom_model_development"})
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

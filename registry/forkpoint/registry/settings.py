@@ -1,5 +1,6 @@
 """Where state lives, and which servers to use. Everything comes from the environment."""
 
+import getpass
 import hashlib
 import os
 import re
@@ -108,3 +109,10 @@ def from_environment(**given: Any) -> Settings:
         return Settings(**given)
     except ValidationError as error:
         raise ForkpointError(f"among the FORKPOINT_ variables, {describe_invalid(error)}") from None
+
+
+def account() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

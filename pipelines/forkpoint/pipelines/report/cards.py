@@ -54,12 +54,12 @@ def card(model: RegionModel, region: Region, standing: Standing) -> Card:
         for it, shown, share in zip(region.choices, small_counts.parts(patients), shares, strict=True)
     ]
     support = (
-        [("Advice under each reward", plans_in_words(region))]
+        [("Cross-check under each reward (not served)", plans_in_words(region))]
         if region.plans and region.patients >= LEAST_SHOWN
         else []
     )
     if region.basis:
-        course = f". The survival that their state then predicts changes by {effect(region)}" * (
+        course = f". The survival that their state then predicts changes by {effect(region, predicted=True)}" * (
             region.basis == "course"
         )
         support.append(("Evidence", BASES[region.basis] + course))
@@ -105,10 +105,10 @@ def scope_in_words(model: RegionModel) -> str:
     return rule_in_words(tuple(merged.values()), model.spec)
 
 
-def effect(region: Region) -> str:
-    """Of the advice, by the measure that it rests on."""
+def effect(region: Region, *, predicted: bool = False) -> str:
+    """Of the advice on survival, or on the survival that the patient's later state predicts."""
     [choice] = (it for it in region.choices if it.action == region.advice)
-    change = choice.course if region.basis == "course" else choice.advantage
+    change = choice.course if predicted else choice.advantage
     return points(change) if change else "not estimated"
 
 

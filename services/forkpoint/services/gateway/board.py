@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 import redis
 
-from forkpoint.alerting.alert import id_of
+from forkpoint.alerting.alert import id_of, reading_in_words
 from forkpoint.alerting.amendments import standing
 from forkpoint.alerting.batch import one_stay, whom
 from forkpoint.alerting.messages import Feed, ModelChange
@@ -83,6 +83,13 @@ class Board:
                 for a, b in pairwise(edges)
                 if regions[a]
             ]
+        return []
+
+    def readings(self, model: str, events: Events, now: int) -> list[str]:
+        with self._lock, suppress(ForkpointError):
+            described, [values] = self._decider.describe(model), self._decider.features(model, one_stay(events, [now]))
+            tested = dict.fromkeys(place for rule in described.rules for place in rule.inputs)
+            return [reading_in_words(described.inputs[place], values[place]) for place in tested]
         return []
 
     def history(self, stay_id: str) -> Events:

@@ -7,11 +7,13 @@ from uuid import UUID
 from fastapi import APIRouter
 from pydantic import Field
 
-from forkpoint.alerting.alert import advice_in_words, review_in_words
+from forkpoint.alerting.alert import advice_in_words, practice_in_words, review_in_words
 from forkpoint.alerting.messages import ACKNOWLEDGED, OVERRIDDEN
 from forkpoint.base.errors import NotFoundError
 from forkpoint.feeds.fhir_shapes import Coding, Shape
 from forkpoint.feeds.patients import stay_id, surviving
+from forkpoint.regions.assignment import UNMEASURED
+from forkpoint.regions.model import Practice
 from forkpoint.services.gateway import views
 from forkpoint.services.gateway.alert_book import AlertBook
 from forkpoint.services.gateway.board import NO_SERVICES, NOT_CURRENT, Board
@@ -91,17 +93,17 @@ def _cards(patient: views.Patient, simulated: bool) -> list[dict[str, Any]]:
     source = {"label": f"Forkpoint {patient.model}{' (simulated patient)' * simulated}"}
     if (found := patient.guidance) is None:
         # That no card shows must not be taken for good news when the feed or the stack has failed.
-        is_blind = patient.why in ("stale MAP", NOT_CURRENT, NO_SERVICES)
+        is_blind = patient.why in ("stale MAP", UNMEASURED, NOT_CURRENT, NO_SERVICES)
         return [
             {"summary": f"Forkpoint cannot assess this patient: {patient.why}", "indicator": "info", "source": source}
         ] * is_blind
     summary = f"MAP {patient.map:.0f}: " * (patient.map is not None) + (
         f"consider {found.advice}" if found.advice else "colleagues differ on what to do next"
     )
-    shares = ", ".join(f"{it.action} {it.share:.0%}" for it in found.choices)
+    choices = (Practice(**it.model_dump()) for it in found.choices)
     lines = [
         f"Region {found.region}: {found.rule}",
-        f"What colleagues gave next, in {found.patients:,} such patients: {shares}",
+        practice_in_words(found.patients, choices, found.simulated_patients),
         advice_in_words(found.advice, found.advantage, found.why_no_advice),
         *[review_in_words(found.review)] * bool(found.advice),
     ]

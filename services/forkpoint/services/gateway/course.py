@@ -39,6 +39,7 @@ def course_of(board: Board, book: AlertBook, stay_id: str) -> views.Course:
     )
     return views.Course(
         patient=patient,
+        readings=board.readings(patient.model, events, now),
         map=points("map"),
         fluids=points(*_SPEC.fluids),
         vasopressors=drugs,

@@ -27,6 +27,7 @@ ERROR_CODES = {
     "malformed": "100^Segment sequence error",
     "patient": "101^Required field missing",
     "status": "103^Table value not found",
+    "sender": "103^Table value not found",
     "unit": "103^Table value not found",
     "time": "102^Data type error",
     "value": "102^Data type error",

@@ -11,6 +11,8 @@ from forkpoint.base.interval import Interval
 class Choice(BaseModel):
     action: str
     share: float
+    decisions: int
+    patients: int
 
 
 class Guidance(BaseModel):
@@ -20,6 +22,7 @@ class Guidance(BaseModel):
     rule: str
     death_rate: float
     patients: int
+    simulated_patients: bool
     choices: list[Choice]
     advice: str
     advantage: Interval | None
@@ -83,6 +86,7 @@ class Course(BaseModel):
     """A stay's last three days."""
 
     patient: Patient
+    readings: list[str] = Field(description="What the rules test, as it is now.")
     map: list[Point]
     fluids: list[Point] = Field(description="In mL.")
     vasopressors: dict[str, list[Point]] = Field(description="Each drug's changes of rate. Null is an unknown rate.")

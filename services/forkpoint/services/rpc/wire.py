@@ -98,6 +98,7 @@ def guidance_to(guidance: Guidance) -> policy_pb2.Guidance:
         why_no_advice=guidance.why_no_advice,
         review=guidance.review,
         review_revision=guidance.review_revision,
+        simulated_patients=guidance.simulated_patients,
     )
 
 
@@ -114,6 +115,7 @@ def guidance_from(data: bytes) -> Guidance:
         message.why_no_advice,
         message.review,
         message.review_revision,
+        message.simulated_patients,
     )
 
 

@@ -28,25 +28,30 @@ function stateOf(patient) {
 }
 
 function advice(guidance) {
-  if (!guidance.advice) return element("p", { class: "soft" }, `No advice: ${guidance.why_no_advice}`);
+  if (!guidance.advice) return element("p", { class: "soft" }, `No advice: ${guidance.why_no_advice.replace("withheld: ", "")}`);
   const review = guidance.review === "approved" ? "approved by a clinician" : "not reviewed by a clinician";
   const points = (it) => `${it < 0 ? "−" : "+"}${Math.abs(100 * it).toFixed(1)}`, gain = guidance.advantage;
   const effect = gain ? `Survival ${points(gain.value)} points (${points(gain.low)} to ${points(gain.high)})` : "Its effect is not estimated";
   return element("p", {}, "Advice: ", element("b", {}, guidance.advice), ". ", element("span", { class: "soft" }, `${effect}; ${review}.`));
 }
 
+function answers(patient) {
+  const button = (kind, words, style = "") => element("button", { class: style, onclick: () => answer(patient, kind, words) }, words);
+  if (patient.alert.answer) return element("p", { class: "soft" }, `This alert was ${patient.alert.answer}.`);
+  return element("div", { class: "actions", "data-for": patient.alert.id },
+    button("acknowledged", "Acknowledge", "main"), button("snoozed", "Snooze 1 h"), button("overridden", "Override"));
+}
+
 function alertCard(patient) {
   const { alert, guidance } = patient;
-  const button = (kind, words, style = "") => element("button", { class: style, onclick: () => answer(patient, kind, words) }, words);
   return element("article", { class: alert.answer ? "alert answered" : "alert", "data-alert": alert.id },
     element("div", { class: "bar" }, opener(patient), element("span", { class: "soft" }, `${age(alert.time, ward.now)} ago`)),
     guidance ? [
       element("p", {}, element("b", {}, `MAP ${Math.round(patient.map)}. `), guidance.rule),
-      element("p", { class: "soft" }, `Colleagues gave: ${guidance.choices.map((it) => `${it.action} ${percent(it.share)}`).join(", ")}`),
+      element("p", { class: "soft" }, `${guidance.simulated_patients ? "Simulated colleagues" : "Colleagues"} gave: ${guidance.choices.map((it) => `${it.action} ${percent(it.share)}`).join(", ")}`),
       advice(guidance),
     ] : element("p", {}, stateOf(patient)[0]),
-    alert.answer ? element("p", { class: "soft" }, `This alert was ${alert.answer}.`)
-      : element("div", { class: "actions" }, button("acknowledged", "Acknowledge", "main"), button("snoozed", "Snooze 1 h"), button("overridden", "Override")));
+    answers(patient));
 }
 
 function row(patient) {
@@ -142,8 +147,10 @@ async function showDetail() {
   byId("detail-title").textContent = nameOf(patient);
   update(body, [
     element("p", {}, element("span", { class: `pill ${style}` }, state), guidance && ` ${guidance.rule}`),
+    element("p", { class: "soft" }, `Now: ${course.readings.join(", ")}`),
     chart(course, ward.now, body.clientWidth),
-    ...(guidance ? [element("h3", {}, `What colleagues gave next, in ${guidance.patients.toLocaleString()} such patients`), ...guidance.choices.map(share), advice(guidance)] : []),
+    ...(guidance ? [element("h3", {}, `What colleagues gave next, in ${guidance.patients.toLocaleString()} such ${guidance.simulated_patients ? "simulated " : ""}patients`), ...guidance.choices.map(share), advice(guidance)] : []),
+    ...(patient.alert ? [answers(patient)] : []),
     ...(course.alerts.length ? [element("h3", {}, "Recent alerts"), ...course.alerts.slice(-8).reverse().map(entry)] : []),
   ]);
 }
