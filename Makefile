@@ -7,15 +7,15 @@ BIN := $(VENV)/bin
 demo: setup
 	$(BIN)/forkpoint demo
 
-# Two tests run at once, so a library's own threads would only spin against each other.
+# Several tests run at once, so a library's own threads would only spin against each other.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3
 
 test-lowest: setup
 	$(PYTHON) -m venv $(VENV)/lowest
 	sed -n '/^dependencies/,/^]/s/ *"\([a-z0-9_-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(VENV)/lowest.txt
 	$(VENV)/lowest/bin/pip install --quiet --constraint $(VENV)/lowest.txt --editable '.[dev]'
-	PATH="$$PATH:$(abspath $(BIN))" $(VENV)/lowest/bin/pytest -n 2
+	PATH="$$PATH:$(abspath $(BIN))" $(VENV)/lowest/bin/pytest -n 3
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -21,9 +21,9 @@ def test_from_simulation_to_prediction(tmp_path):
     cohort, table, out = tmp_path / "cohort", tmp_path / "table.csv", tmp_path / "out.csv"
     assert reported("simulate", "icu", "--patients=300", "--seed=2", "--out", cohort)["stays"] == 300
     rows = reported("features", cohort, "--out", table)["rows"]
-    (tmp_path / "c.toml").write_text("max_regions = 1")
+    (tmp_path / "c.toml").write_text("max_regions = 2")
     trained = reported("train", "regions", cohort, "--name=m", "--no-ray", "--config", tmp_path / "c.toml")
-    assert (trained["version"], len(trained["regions"])) == (1, 1)
+    assert (trained["version"], len(trained["regions"])) == (1, 2)
     assert "no version of m is champion" in refusal("predict", "m@champion", cohort, "--out", out)
     assert "m/1 is m@champion" in forkpoint("models", "promote", "m/1", "--override=a test").stdout
     assert reported("models", "show", "m@champion") == trained | {

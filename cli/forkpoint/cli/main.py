@@ -1,7 +1,9 @@
 """The command tree, and how failures are shown."""
 
+import atexit
 import gc
 import io
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -124,13 +126,20 @@ def main() -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 1
+
+    @atexit.register
+    def leave() -> None:
+        """It runs after the libraries' own handlers, and saves the second or two of taking their objects apart."""
+        sys.stdout.flush()
+        os._exit(status)
+
     try:
         app(prog_name="forkpoint")
+    except SystemExit as ended:
+        status = int(ended.code or 0)
     except (ForkpointError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
-        message = f"{error.filename2 or error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
-        warn(message)
-        sys.exit(USER_ERROR)
-    finally:
-        # Otherwise Python would spend up to two seconds collecting its libraries' objects on the way out.
-        gc.freeze()
+        warn(f"{error.filename2 or error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
+        status = USER_ERROR
+    sys.exit(status)

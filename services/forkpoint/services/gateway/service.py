@@ -33,7 +33,7 @@ from forkpoint.services.ports import Ports, listening
 from forkpoint.services.rpc.remote import Addresses, RemoteDecider
 from forkpoint.services.security import Security, joined
 
-DEADLINE_SECONDS, GRACE_SECONDS, SAMPLE_SECONDS = 2, 2, 20
+DEADLINE_SECONDS, GRACE_SECONDS, SAMPLE_SECONDS = 2, 2, 5
 MOST_CONNECTIONS = 1000
 
 
