@@ -15,7 +15,7 @@ from stream import drained, entering
 from support.messages import encounter
 from timing import header, row, seconds
 
-BEDS, SECONDS, HOURS = (20, 200, 2000, 10_000), 60, 2
+BEDS, SECONDS, HOURS = (20, 200, 2000, 6000), 30, 2
 
 
 def measure(scratch):

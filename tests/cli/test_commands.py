@@ -17,6 +17,10 @@ def test_help_imports_no_heavy_library():
     assert "replay" in forkpoint("--help").stdout
 
 
+def test_a_process_leaves_with_its_status_and_no_other_words(tmp_path):
+    assert "no folder nowhere" in refusal("ingest", "csv", "nowhere", "--out=c", cwd=tmp_path, env={"LANG": "C"})
+
+
 def test_from_simulation_to_prediction(tmp_path):
     cohort, table, out = tmp_path / "cohort", tmp_path / "table.csv", tmp_path / "out.csv"
     assert reported("simulate", "icu", "--patients=300", "--seed=2", "--out", cohort)["stays"] == 300

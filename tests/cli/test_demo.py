@@ -115,6 +115,12 @@ def installed(source, folder):
         [python, "-c", "import forkpoint; print(*forkpoint.__path__)"], text=True, cwd=folder
     )
     assert str(ROOT / "core") not in places
+    # Numba takes a compiled loop from the cache if its file has the same time, which saves most of a minute.
+    for cached in (ROOT / "core").rglob("*.nb[ic]"):
+        (copy := site / cached.relative_to(ROOT / "core")).parent.mkdir(exist_ok=True)
+        shutil.copy(cached, copy)
+        if (module := cached.parents[1] / f"{cached.name.partition('.')[0]}.py").exists():
+            shutil.copystat(module, copy.parents[1] / module.name)
     return folder / "bin/forkpoint"
 
 

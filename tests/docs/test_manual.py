@@ -10,12 +10,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from forkpoint.cli.main import app
 from forkpoint.registry.models import Registry
 from forkpoint.services.ports import Ports
 from support.manual import PAGES, blocks, parse_command
 from support.models import promoted
-from support.processes import ROOT, program, up
+from support.processes import ROOT, forkpoint, program, up
 
 IN_ORDER = [
     "README.md",
@@ -46,7 +45,7 @@ def follow(pages, home):
                 if name == "up":
                     running.enter_context(up(home, words[3]))
                 elif name != "demo":
-                    assert not app([*words[1:], *SMALLER.get(name, ())], standalone_mode=False), line
+                    forkpoint(*words[1:], *SMALLER.get(name, ()))
                 count += 1
     return count
 

@@ -1,6 +1,7 @@
 """Real processes on loopback."""
 
 import http.client
+import io
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ import psutil
 import pytest
 import redis
 
+from forkpoint.cli.main import run
 from forkpoint.registry.settings import Settings
 from forkpoint.services.ports import Ports, claimable
 from forkpoint.services.rpc.channels import open_channel
@@ -48,14 +50,14 @@ def sealed():
 
 
 def forkpoint(*arguments, status=0, env=None, cwd=None, prefix=()):
-    done = subprocess.run(
-        [*prefix, FORKPOINT, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=300,
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-    )
+    """A command that needs no process of its own runs in this one, which has already imported its libraries."""
+    words = list(map(str, arguments))
+    if env or prefix or words[0] in ("demo", "serve", "up", "--help"):
+        command, env = [*prefix, FORKPOINT, *words], {**os.environ, **(env or {})}
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env, cwd=cwd)
+    else:
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors, chdir(cwd or "."):
+            done = subprocess.CompletedProcess(words, run(words), out.getvalue(), errors.getvalue())
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done

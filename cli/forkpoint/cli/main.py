@@ -116,6 +116,18 @@ def _options(
     pass
 
 
+def run(arguments: list[str]) -> int:
+    """The exit status."""
+    try:
+        app(arguments, prog_name="forkpoint")
+    except SystemExit as ended:
+        return int(ended.code or 0)
+    except (ForkpointError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        warn(f"{error.filename2 or error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
+    return USER_ERROR
+
+
 def main() -> None:
     # Commands import large libraries and make millions of short-lived tuples, and hardly any cycles.
     gc.set_threshold(500_000)
@@ -134,12 +146,4 @@ def main() -> None:
         sys.stdout.flush()
         os._exit(status)
 
-    try:
-        app(prog_name="forkpoint")
-    except SystemExit as ended:
-        status = int(ended.code or 0)
-    except (ForkpointError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        warn(f"{error.filename2 or error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
-        status = USER_ERROR
-    sys.exit(status)
+    sys.exit(status := run(sys.argv[1:]))
