@@ -24,7 +24,7 @@ WITH_A_STACK = [f"docs/{it}.md" for it in ("services", "alerts", "gateway")]
 SMALLER = {
     "simulate icu": ["--patients=400"],
     "simulate aft": ["--patients=1000"],
-    "study regions-simulation": ["--replicates=1", "--patients=400", "--no-ray"],
+    "study regions-simulation": ["--replicates=1", "--patients=400", "--problem=clinic", "--no-ray"],
     "study relive-simulation": ["--replicates=1", "--patients=500", "--model=aft", "--summary=last", "--no-ray"],
     "study relive-splits": ["--splits=1", "--no-ray"],
     "train regions": ["--no-ray"],

@@ -8,6 +8,7 @@ from forkpoint.base.errors import ForkpointError
 from forkpoint.base.progress import silent
 from forkpoint.pipelines.replicates import run_replicates
 from support.processes import ROOT, reported, sealed
+from support.trials import ward
 
 
 def test_a_study_resumes_where_it_stopped_and_only_with_the_same_design(tmp_path):
@@ -28,8 +29,23 @@ def test_a_study_resumes_where_it_stopped_and_only_with_the_same_design(tmp_path
 
 
 def test_a_study_gives_the_same_numbers_on_two_nodes_that_lose_one_as_alone(tmp_path):
-    study = ["study", "regions-simulation", "--problem=clinic", "--patients=600", "--out"]
-    command = [*sealed(), sys.executable, "-m", "support.ray_nodes", *study, tmp_path / "a", "--replicates=2", "--json"]
+    ward(600, 0).to_csv(table := tmp_path / "t.csv", index=False)
+    study = ["study", "relive-splits", table, "--splits=8", "--out"]
+    command = [*sealed(), sys.executable, "-m", "support.ray_nodes", *study, tmp_path / "a", "--json"]
     on_ray = json.loads(subprocess.check_output(command, cwd=ROOT / "tests", timeout=400))
-    assert reported(*study, tmp_path / "b", "--replicates=2", "--no-ray") == on_ray
-    assert on_ray["methods"]["paper"]["advised_share"] > on_ray["methods"]["default"]["advised_share"]
+    alone = reported(*study, tmp_path / "b", "--no-ray")
+    assert alone["results"]["data"] | {"seconds": 0} == on_ray["results"]["data"] | {"seconds": 0}
+
+
+def test_the_regions_study_sets_the_default_beside_the_published_method(tmp_path):
+    found = reported(
+        "study",
+        "regions-simulation",
+        "--problem=clinic",
+        "--patients=600",
+        "--replicates=1",
+        "--no-ray",
+        "--out",
+        tmp_path,
+    )
+    assert found["methods"]["paper"]["advised_share"] > found["methods"]["default"]["advised_share"]
