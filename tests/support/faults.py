@@ -19,6 +19,7 @@ from forkpoint.alerting.entry_rule import AlertRules
 from forkpoint.alerting.messages import ModelChange, StayMessage
 from forkpoint.alerting.offline import Offline
 from forkpoint.alerting.served import LocalDecider
+from forkpoint.features.feature_sets import NOT_IN_ICU
 from forkpoint.registry.models import Registry
 from forkpoint.registry.promotion import promote
 from forkpoint.services import Client, Event, RetryError
@@ -176,7 +177,8 @@ def _judged(store, registry, first, published):
         expected += [json.dumps(alert_dict(it), sort_keys=True) for it in outcome.alerts]
         messages = (it for entry in entries for it in entry.messages if isinstance(it, StayMessage))
         logged.update((it.stay_id, event) for it in messages for event in it.events)
-        evaluations += sum(len(it.times) for it in outcome.evaluations)
+        # How often a stay is found to have left depends on whether a tick shares a batch with its discharge.
+        evaluations += sum(it.obstacle_names[n] != NOT_IN_ICU for it in outcome.evaluations for n in it.obstacles)
     raised = [json.loads(fields[b"json"]) for _, fields in store.xrange("forkpoint:alerts")]
     found = Counter(json.dumps(alert, sort_keys=True) for alert in raised)
     return {
@@ -188,5 +190,5 @@ def _judged(store, registry, first, published):
         "doubled or wrong": (found - Counter(expected)).total(),
         "ids used twice": len(raised) - len({alert["id"] for alert in raised}),
         "evaluations": evaluations,
-        "evaluations logged": len(pd.read_parquet(log_folder(registry.settings))),
+        "evaluations logged": int((pd.read_parquet(log_folder(registry.settings))["why"] != NOT_IN_ICU).sum()),
     }
